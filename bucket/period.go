@@ -19,15 +19,7 @@ var (
 // "1h30m", "1.5 hours", "2 days". A bare number is an error, since its unit
 // would be a guess.
 func ParseDuration(text string) (time.Duration, error) {
-	if len(text) > maxLine {
-		return 0, errLongLine
-	}
-	s := scanner{text}
-	d, err := s.duration()
-	if s.skip(""); err == nil && s.rest != "" {
-		return 0, fmt.Errorf("unexpected %s after the length of time", quote(s.rest))
-	}
-	return d, err
+	return parseAll(text, (*scanner).duration)
 }
 
 // duration takes a length of time: min, 3s, 1.5 hours, 1h30m.

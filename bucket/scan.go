@@ -78,6 +78,28 @@ var (
 	decimalPattern = lazyPattern(`^(\d*|[1-9]\d{0,2}(?:[` + groupMarks + `]\d{3})+)(?:\.(\d+))?$`)
 )
 
+// ParseAmount reads a whole number from 0 to MaxAmount as a limit's amount is
+// written: "1500", "1,500", "1.5k".
+func ParseAmount(text string) (int64, error) {
+	return parseAll(text, (*scanner).wholeAmount)
+}
+
+// parseAll reads one value, with nothing after it.
+func parseAll[T any](text string, read func(*scanner) (T, error)) (value T, err error) {
+	if len(text) > maxLine {
+		return value, errLongLine
+	}
+	s := scanner{text}
+	got, err := read(&s)
+	if err != nil {
+		return value, err
+	}
+	if s.skip(""); s.rest != "" {
+		return value, fmt.Errorf("unexpected %s at the end of %s", quote(s.rest), quote(text))
+	}
+	return got, nil
+}
+
 // amount takes a number such as 500, 10,000, 0.5 or 1.5M.
 func (s *scanner) amount() (*big.Rat, error) {
 	found := s.match(numberPattern())
