@@ -123,8 +123,10 @@ func (s *Server) Shut(d time.Duration) time.Time {
 func (s *Server) SetOutsider(share float64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := time.Now()
 	for _, a := range s.accounts {
-		a.chargeOutsider(time.Now(), s.outsider)
+		a.chargeOutsider(now, s.outsider)
+		a.outsiderAt = now
 	}
 	s.outsider = share
 }
