@@ -19,13 +19,13 @@ func isScript(name string) bool {
 // takesKeys reports whether every argument is a key.
 func takesKeys(name string) bool { return name == "DEL" || name == "EXISTS" }
 
-// isRead reports whether a command reads one key and nothing else.
+// isRead reports whether a command only reads the keys that it names.
 func isRead(name string) bool {
 	switch name {
 	case "TYPE", "HGET", "HMGET", "HGETALL", "HKEYS", "HVALS", "HSCAN", "HLEN", "HSTRLEN", "HEXISTS",
 		"ZCARD", "ZCOUNT", "ZLEXCOUNT", "ZSCORE", "ZMSCORE", "ZRANK", "ZSCAN",
 		"ZRANGE", "ZRANGEBYSCORE", "ZRANGEBYLEX", "ZREVRANGE", "ZREVRANGEBYSCORE", "ZREVRANGEBYLEX",
-		"SMEMBERS", "SISMEMBER", "SCARD", "SSCAN":
+		"SMEMBERS", "SISMEMBER", "SCARD", "SSCAN", "EXISTS", "XLEN", "XRANGE", "XREVRANGE":
 		return true
 	}
 	return false

@@ -172,6 +172,28 @@ func TestDeletingReachesEveryFile(t *testing.T) {
 	equal(t, strings.Contains(folder(t, dir)["budget-api.dead"], "private"), false)
 }
 
+func TestDeadLettersAreCountedRightAfterEveryChange(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	writer, reader := open(t, dir), open(t, dir)
+	counted := func(ids, letters int64) {
+		t.Helper()
+		equal(t, must(reader.ZCard(ctx, deadKey).Result()), ids)
+		equal(t, must(reader.HLen(ctx, lettersKey).Result()), letters)
+		equal(t, int64(len(must(reader.HKeys(ctx, lettersKey).Result()))), letters)
+	}
+	counted(0, 0)
+	for i := range int64(6) {
+		check(t, writer.HSet(ctx, lettersKey, i, strings.Repeat("x", minRoom/3)).Err())
+		counted(i, i+1)
+		check(t, writer.ZAdd(ctx, deadKey, redis.Z{Member: i}).Err())
+		counted(i+1, i+1)
+	}
+	check(t, writer.Del(ctx, deadKey).Err())
+	counted(0, 6)
+	check(t, writer.Del(ctx, lettersKey).Err())
+	counted(0, 0)
+}
+
 func TestWhatWouldNotBeKeptIsRefused(t *testing.T) {
 	ctx, c := t.Context(), open(t, t.TempDir())
 	mentions(t, c.Set(ctx, stateKey, 1, 0).Err(), "does not support", "SET")

@@ -20,8 +20,8 @@ const lockPatience = 10 * time.Second
 
 // content gives meaning to the records of a file.
 type content interface {
-	// load catches up with the file.
-	load(f *file) error
+	// load catches up with the file, as far as the named command needs.
+	load(f *file, name string) error
 	// serve answers a command, or reports that miniredis is to.
 	serve(f *file, peer *server.Peer, cmd command) (answered bool, err error)
 	// count runs DEL or EXISTS on one key, and reports whether it was there.
@@ -43,32 +43,37 @@ type group struct {
 func newGroup(s *store, p place) *group {
 	path := filepath.Join(s.dir, p.fileName())
 	g := &group{
-		place:   p,
-		file:    &file{path: path, holds: p.holds(), durable: p.kind == deadKind},
-		content: stream{},
-		turn:    make(chan struct{}, 1),
-		lock:    flock.New(path+".lock", flock.SetPermissions(fileMode)),
-		closed:  s.closed,
+		place:  p,
+		file:   &file{path: path, holds: p.holds(), durable: p.kind == deadKind},
+		turn:   make(chan struct{}, 1),
+		lock:   flock.New(path+".lock", flock.SetPermissions(fileMode)),
+		closed: s.closed,
 	}
-	if p.kind != logKind {
-		g.content = &journal{memory: s.memory, server: s.server, keys: map[string]struct{}{}}
+	j := &journal{memory: s.memory, server: s.server, keys: map[string]struct{}{}}
+	switch p.kind {
+	case stateKind:
+		g.content = j
+	case deadKind:
+		g.content = &letters{journal: j}
+	case logKind:
+		g.content = stream{}
 	}
 	return g
 }
 
-// enter waits for the group and brings it up to date. Unless it fails, leave must follow.
-func (g *group) enter(ctx context.Context, write bool) error {
+// enter waits for the group and readies it for the named command. Unless it fails, leave must follow.
+func (g *group) enter(ctx context.Context, name string) error {
 	w := waiter{group: g, since: time.Now()}
 	if err := w.takeTurn(ctx); err != nil {
 		return err
 	}
 	// A reader can catch a header half written, so only a failure under the lock counts.
-	if !write && g.load() == nil {
+	if isRead(name) && g.load(name) == nil {
 		return nil
 	}
 	err := w.takeLock(ctx)
 	if err == nil {
-		err = g.load()
+		err = g.load(name)
 	}
 	if err != nil {
 		g.leave()
@@ -76,11 +81,11 @@ func (g *group) enter(ctx context.Context, write bool) error {
 	return err
 }
 
-func (g *group) load() error {
+func (g *group) load(name string) error {
 	if err := g.file.open(); err != nil {
 		return err
 	}
-	return g.content.load(g.file)
+	return g.content.load(g.file, name)
 }
 
 func (g *group) leave() {

@@ -2,9 +2,9 @@ package embedded
 
 import (
 	"bufio"
-	"bytes"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -42,13 +42,12 @@ func (m message) command() command {
 	return command{"PUBLISH", m.channel, m.text, strconv.FormatInt(m.serial, 10)}
 }
 
-func (j *journal) load(f *file) error {
+func (j *journal) load(f *file, _ string) error {
 	if j.generation != f.Generation || j.offset == 0 || j.offset > f.End {
 		j.forget()
 	}
 	if j.offset < f.End {
-		peer := server.NewPeer(bufio.NewWriterSize(io.Discard, 64))
-		peer.ClientName = replayer
+		peer := newReplayer(io.Discard)
 		if err := f.forward(j.offset, func(payload []byte) bool { return j.replay(peer, payload) }); err != nil {
 			j.forget()
 			return err
@@ -68,6 +67,7 @@ func (j *journal) replay(peer *server.Peer, payload []byte) bool {
 		case ok && (isWrite(cmd[0]) || cmd[0] == "DEL"):
 			j.keys[cmd[1]] = struct{}{}
 			j.server.Dispatch(peer, cmd)
+		case ok && isCount(cmd[0]): // see [letters]
 		default:
 			return false
 		}
@@ -127,47 +127,51 @@ func (j *journal) publish(channel, text string) {
 }
 
 func (j *journal) count(_ *file, peer *server.Peer, name, key string) (bool, error) {
-	// Inside a script miniredis is already locked, which only the script's own context knows.
-	var reply bytes.Buffer
-	proxy := server.NewPeer(bufio.NewWriterSize(&reply, 16))
-	proxy.ClientName, proxy.Ctx = replayer, peer.Ctx
-	j.server.Dispatch(proxy, command{name, key})
-	proxy.Flush()
-	found := reply.String() == ":1\r\n"
+	found := j.ask(peer, name, key) == ":1\r\n"
 	if found && name == "DEL" {
 		j.unsaved = append(j.unsaved, command{name, key})
 	}
 	return found, nil
 }
 
+// ask runs a command unjournalled and returns its raw reply. Inside a script it needs the calling
+// peer, whose context says that miniredis is locked already.
+func (j *journal) ask(caller *server.Peer, cmd ...string) string {
+	var reply strings.Builder
+	peer := newReplayer(&reply)
+	if caller != nil {
+		peer.Ctx = caller.Ctx
+	}
+	j.server.Dispatch(peer, cmd)
+	peer.Flush()
+	return reply.String()
+}
+
+func newReplayer(replies io.Writer) *server.Peer {
+	peer := server.NewPeer(bufio.NewWriterSize(replies, 64))
+	peer.ClientName = replayer
+	return peer
+}
+
 func (j *journal) save(f *file) error {
 	if len(j.unsaved) == 0 {
 		return nil
 	}
-	record := appendRecord(nil, j.unsaved...)
-	j.unsaved = nil
-	var err error
-	// The last dead letter to leave takes the text of all the earlier ones off the disk.
-	if f.fits(record) && (!f.durable || !j.isEmpty()) {
-		err = f.append(record)
-	} else {
-		err = f.rewrite(j.snapshot)
+	if record := appendRecord(nil, j.unsaved...); f.fits(record) {
+		return j.saved(f, f.append(record))
 	}
+	return j.saved(f, f.rewrite(j.snapshot))
+}
+
+// saved takes the outcome of a save. After a failure, memory is rebuilt from the file.
+func (j *journal) saved(f *file, err error) error {
+	j.unsaved = nil
 	if err != nil {
 		j.forget()
 		return err
 	}
 	j.settle(f)
 	return nil
-}
-
-func (j *journal) isEmpty() bool {
-	for key := range j.keys {
-		if j.memory.Exists(key) {
-			return false
-		}
-	}
-	return true
 }
 
 // snapshot writes the fewest commands that rebuild the keys, in records of about a block.

@@ -149,7 +149,7 @@ func (s *store) toWatch() ([]*group, bool) {
 func (g *group) poll() {
 	ctx, cancel := context.WithTimeout(context.Background(), fastPoll)
 	defer cancel()
-	if g.enter(ctx, false) == nil {
+	if g.enter(ctx, "EXISTS") == nil {
 		g.leave()
 	}
 }

@@ -69,7 +69,7 @@ func (s *store) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		defer op.leave()
 		for _, p := range placesOf(name, cmd.Args()) {
 			g := s.group(p)
-			if err := g.enter(ctx, !s.server.IsReadOnlyCommand(name)); err != nil {
+			if err := g.enter(ctx, name); err != nil {
 				return fmt.Errorf("embedded store: %w", err)
 			}
 			op.groups = append(op.groups, g)

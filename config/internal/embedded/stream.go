@@ -82,7 +82,7 @@ func newest(f *file) (last entry, err error) {
 	return last, err
 }
 
-func (stream) load(*file) error { return nil }
+func (stream) load(*file, string) error { return nil }
 
 func (stream) save(*file) error { return nil }
 
