@@ -120,7 +120,7 @@ func (c *Call) settle(u usage) bucket.Cost {
 // and the output seen to pass. It is nil when the reservation covers them.
 func (c *Call) atLeast(early usage, streamed int64) bucket.Cost {
 	input, output := early.charged(c.kind.work, c.cacheIsFree())
-	if !early.known && streamed > 0 {
+	if !early.known() && streamed > 0 {
 		input = c.guessedInput // nothing says that the cache helped
 	}
 	if c.allowance > 0 {

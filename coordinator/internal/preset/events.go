@@ -14,10 +14,11 @@ const maxLine = 64 << 10
 // provider puts an event's JSON on one.
 type events struct {
 	finder finder
-	final  bool   // the usage will not change again
+	final  bool   // the upstream has said that it is finished
 	failed []byte // the first error event
 
 	pieces, text int64 // of generated output, and its bytes
+	covered      int64 // the pieces that came before the latest usage
 
 	line     []byte // the start of a line whose end has not come
 	overlong bool   // the current line is past maxLine
@@ -69,7 +70,9 @@ func (s *events) writeOverlong(part []byte, ends bool) {
 	s.line, s.overlong, s.stripped = s.line[:0], !ends, false
 	if ends {
 		s.fail(s.finder.failure)
-		s.final = s.final || s.finder.usageSeen && s.finder.usageIn == inResponse
+		if s.finder.usageSeen && s.finder.usageIn == inResponse {
+			s.final, s.covered = true, s.pieces
+		}
 	}
 }
 
@@ -94,7 +97,7 @@ func (s *events) pass(b []byte) {
 // readData takes in one event, and reports whether it holds nothing but usage.
 func (s *events) readData(data []byte) (onlyUsage bool) {
 	if string(data) == "[DONE]" {
-		s.final = s.finder.usage.known
+		s.final = true
 		return false
 	}
 	seen := s.skim(data)
@@ -112,6 +115,7 @@ func (s *events) readData(data []byte) (onlyUsage bool) {
 	if !f.usageSeen || f.usageIn == inMessage {
 		return false
 	}
+	s.covered = s.pieces
 	// Gemini and some compatible APIs send a running count with every chunk.
 	if f.usageIn == inResponse || seen.finish || !seen.choice {
 		s.final = true
@@ -123,6 +127,11 @@ func (s *events) fail(event []byte) {
 	if s.failed == nil {
 		s.failed = event
 	}
+}
+
+// hasFinalUsage reports whether the usage accounts for the whole response.
+func (s *events) hasFinalUsage() bool {
+	return s.final && s.covered == s.pieces && s.finder.usage.known()
 }
 
 // signs are what an event may hold, judging by its keys at any depth.

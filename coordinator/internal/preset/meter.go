@@ -10,7 +10,7 @@ import (
 )
 
 // Hooks hear what Meter finds. They run inside the body's Read or Close, before
-// the reader gets the bytes that caused them.
+// the reader gets the bytes that caused them, and must not use the body.
 type Hooks struct {
 	// Done is called exactly once, when the body ends, breaks or is closed. The
 	// cost has only the units to correct, and is nil when the estimate stands. A
@@ -146,7 +146,7 @@ func (m *meter) observe(b []byte, err error) {
 
 func (m *meter) cost() bucket.Cost {
 	s := &m.events
-	if s.final && s.finder.usage.known {
+	if s.hasFinalUsage() {
 		return m.call.settle(s.finder.usage)
 	}
 	return m.call.atLeast(s.finder.usage, s.streamed())

@@ -4,8 +4,6 @@ import "github.com/tidwall/gjson"
 
 // usage is what a response says that it used, in any provider's format.
 type usage struct {
-	known bool
-
 	input       int64
 	cachedInput int64 // the part of input that came from the cache
 	toolInput   int64 // these three are listed apart from input
@@ -17,6 +15,10 @@ type usage struct {
 	total    int64
 }
 
+// known reports whether anything was counted. No call is free: some gateways
+// fill the object with zeros when they have no figures.
+func (u *usage) known() bool { return *u != usage{} }
+
 // update takes in a usage object. Counts in a stream are cumulative, so each
 // one replaces the last.
 func (u *usage) update(object []byte) {
@@ -24,7 +26,7 @@ func (u *usage) update(object []byte) {
 		if key.Str == "prompt_tokens_details" || key.Str == "input_tokens_details" {
 			u.cachedInput = count(value.Get("cached_tokens"))
 		} else if field := u.field(key.Str); field != nil && value.Type == gjson.Number && value.Num >= 0 {
-			*field, u.known = count(value), true
+			*field = count(value)
 		}
 		return true
 	})
