@@ -88,7 +88,8 @@ func (c *client) PSubscribe(ctx context.Context, patterns ...string) *redis.PubS
 	return c.subscriber().PSubscribe(ctx, patterns...)
 }
 
-// Close lets running commands finish, fails those that wait for a lock, and ends every goroutine.
+// Close lets running commands finish, fails those that wait for a lock, and ends every goroutine
+// but one that is queued behind a suspended process, which ends when that lets go.
 func (c *client) Close() error {
 	if !c.store.stop() {
 		return redis.ErrClosed

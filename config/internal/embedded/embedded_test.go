@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -252,36 +253,56 @@ func TestPowerCutLosesOnlyTheLastWrites(t *testing.T) {
 }
 
 func TestStoppedHolderHangsNobody(t *testing.T) {
+	usual := lockPatience
+	t.Cleanup(func() { lockPatience = usual })
+	dir := t.TempDir()
+	c, closing := open(t, dir), open(t, dir)
+	must(spendOne(c, ""))
+	holder := flock.New(filepath.Join(dir, stateFile+".lock"))
+	check(t, holder.Lock())
+
+	equal(t, spent(t, c), 1)
+	check(t, c.HSet(t.Context(), "ratebudget:{other}:state", "a", 1).Err())
+	errs := make(chan error)
+	write := func(ctx context.Context, c redis.Cmdable) { errs <- c.HSet(ctx, stateKey, "spent", 99).Err() }
+
+	go write(t.Context(), closing)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	go write(ctx, c)
+	equal(t, errors.Is(<-errs, context.DeadlineExceeded), true)
+	check(t, closing.Close())
+	equal(t, errors.Is(<-errs, redis.ErrClosed), true)
+
+	lockPatience = 10 * time.Millisecond
+	for range 3 {
+		go write(t.Context(), c)
+	}
+	for range 3 {
+		err := <-errs
+		mentions(t, err, holder.Path(), "suspended")
+		equal(t, isPermanent(err), false)
+	}
+
+	lockPatience = usual
+	check(t, holder.Unlock())
+	equal(t, must(spendOne(open(t, dir), "")), 2)
+	equal(t, must(spendOne(c, "")), 3)
+}
+
+func TestContendingInABubbleTakesNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		c := open(t, dir)
-		must(spendOne(c, ""))
-		holder := flock.New(filepath.Join(dir, stateFile+".lock"))
-		check(t, holder.Lock())
-		defer func() { check(t, holder.Unlock()) }()
-
-		equal(t, spent(t, c), 1)
-		check(t, c.HSet(t.Context(), "ratebudget:{other}:state", "a", 1).Err())
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		equal(t, errors.Is(c.HSet(ctx, stateKey, "a", 1).Err(), context.DeadlineExceeded), true)
-
-		start, errs := time.Now(), make(chan error)
-		write := func() { errs <- c.HSet(t.Context(), stateKey, "a", 1).Err() }
-		for range 3 {
-			go write()
+		dir, start := t.TempDir(), time.Now()
+		var wg sync.WaitGroup
+		for range 4 {
+			c := open(t, dir)
+			for range 25 {
+				wg.Go(func() { must(spendOne(c, "")) })
+			}
 		}
-		for range 3 {
-			err := <-errs
-			mentions(t, err, holder.Path(), "suspended")
-			equal(t, isPermanent(err), false)
-		}
-		equal(t, time.Since(start).Truncate(time.Second), lockPatience)
-
-		go write()
-		synctest.Wait()
-		check(t, c.Close())
-		equal(t, errors.Is(<-errs, redis.ErrClosed), true)
+		wg.Wait()
+		equal(t, spent(t, open(t, dir)), 100)
+		equal(t, time.Since(start), 0)
 	})
 }
 
