@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// errorLead is how far into a successful JSON body an error may start.
-	// A body that holds more than this before it is an answer.
-	errorLead = 4 << 10
+	// errorMargin is how much of each end of a successful JSON body is searched
+	// for an error: one stands alone, or before or after a partial answer.
+	errorMargin = 2 << 10
 	// Bounds on what is kept of an error.
 	maxDepth   = 8
 	maxCodes   = 64
@@ -27,6 +27,7 @@ type envelope struct {
 	hint     hint        // from a field, not from the message
 	header   http.Header // OpenRouter relays limit headers in the body
 	daily    bool        // Google names the spent quota as a daily one
+	modelAPI bool        // the code repeats the status, as Google, Azure and OpenRouter have it
 	global   bool        // Discord says that the limit covers every route
 	tooLarge bool        // Shopify's query costs more than its bucket holds
 }
@@ -65,7 +66,10 @@ func mayHoldError(r Response) bool {
 	// GitHub serves the contents of files as application/vnd.github.raw+json.
 	kind := r.Header.Get("Content-Type")
 	isJSON := kind == "" || strings.Contains(kind, "json") && !strings.Contains(kind, ".raw")
-	return isJSON && namesError(r.Body[:min(len(r.Body), errorLead)])
+	if len(r.Body) <= 2*errorMargin {
+		return isJSON && namesError(r.Body)
+	}
+	return isJSON && (namesError(r.Body[:errorMargin]) || namesError(r.Body[len(r.Body)-errorMargin:]))
 }
 
 // namesError looks for "error" or "errors" with a value other than null.
@@ -193,9 +197,10 @@ func (e *envelope) readText(name, text string, now time.Time) {
 	switch name {
 	case "code", "type", "status", "statuscode", "reason", "errorcode", "errortype", "policyname", "limitsource":
 		e.addCode(text)
+		e.modelAPI = e.modelAPI || name == "code" && text == "429"
 	case "error", "errors", "message", "errormessage", "title", "detail", "description":
 		e.addMessage(text)
-		if len(text) <= maxHeaderName { // some servers have nothing else for a code
+		if !strings.ContainsAny(text, " /#") { // one word: some servers have no other code
 			e.addCode(text)
 		}
 	case "quotaid", "quotalimit":
@@ -207,7 +212,7 @@ func (e *envelope) readText(name, text string, now time.Time) {
 			e.offer(exactly(scale(n, time.Millisecond), sourceBody))
 		}
 	case "retryafter", "retryafterseconds", "resetsinseconds", "resetsat":
-		if m, ok := parseMoment(text, now); ok {
+		if m, ok := parseRetryTime(text, now); ok {
 			e.offer(advised(m, sourceBody))
 		}
 	case "retrydelay", "quotaresetdelay": // Google rounds these down

@@ -61,7 +61,7 @@ func headerHint(h http.Header, now time.Time) hint {
 	for _, line := range h[name] {
 		// A proxy may have joined two lines with a comma, which dates contain too.
 		for _, value := range append(strings.Split(line, ","), line) {
-			switch m, ok := parseMoment(value, now); {
+			switch m, ok := parseRetryTime(value, now); {
 			case !ok:
 			case m.notation == asInstant && m.in >= date.in:
 				date = m

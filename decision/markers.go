@@ -67,7 +67,7 @@ var markers = [...]marker{
 		"token_quota_exceeded", "request_quota_exceeded", "too_many_tokens_error",
 	}},
 	// AWS, Shopify, Salesforce, Stripe, HubSpot, Microsoft, Google.
-	{cause: RateLimited, on: []int{403, 503},
+	{cause: RateLimited, on: []int{200, 403, 503},
 		codes: []string{
 			"Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled", "RequestThrottledException",
 			"TooManyRequestsException", "ProvisionedThroughputExceededException", "RequestLimitExceeded",

@@ -156,7 +156,7 @@ func splitName(name string) (family, rest string, ok bool) {
 }
 
 var fields = [...]string{
-	"reset-after", "reset-ms", "resettime", "reset", "remaining", "limit", "max", "status", "interval-milliseconds",
+	"reset-after", "retry-after", "reset-ms", "resettime", "reset", "remaining", "limit", "max", "status", "interval-milliseconds",
 }
 
 // splitField parts "remaining-tokens" or "tokens-remaining" into field and label.

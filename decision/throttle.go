@@ -193,7 +193,7 @@ func (r reading) reach(t throttle) Scope {
 		return ScopeKey
 	case t.scope != "":
 		return t.scope
-	case r.Status == statusOverloaded, r.anyMeter(func(m meter) bool { return m.named }):
+	case r.Status == statusOverloaded, r.modelAPI, r.anyMeter(func(m meter) bool { return m.named }):
 		return ScopeModel
 	}
 	// Headers that only servers with a limit per model, resource or route send.

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/http"
@@ -72,7 +73,7 @@ func parseSpan(s string) (total time.Duration, ok bool) {
 			return total, ok
 		}
 		word := strings.ToLower(part[2])
-		unit := max(spanUnits[word], spanUnits[strings.TrimSuffix(word, "s")])
+		unit := cmp.Or(spanUnits[word], spanUnits[strings.TrimSuffix(word, "s")])
 		if unit == 0 {
 			return total, ok
 		}
@@ -138,6 +139,17 @@ func parseMoment(s string, now time.Time) (moment, bool) {
 		return until(at, now)
 	}
 	return moment{}, false
+}
+
+// parseRetryTime is parseMoment for a field that should hold a delay: there a
+// number is a Unix time only when that is within a year of now.
+func parseRetryTime(s string, now time.Time) (moment, bool) {
+	if n, ok := parseNumber(strings.TrimSpace(s)); ok {
+		if at, ok := unixTime(n, now); !ok || at.Sub(now).Abs() > 365*day {
+			return moment{in: scale(n, time.Second), notation: asSeconds}, true
+		}
+	}
+	return parseMoment(s, now)
 }
 
 func until(at, now time.Time) (moment, bool) {
