@@ -61,7 +61,7 @@ func TestEveryWayToGiveATime(t *testing.T) {
 		{"Retry-After: Fri Jan  1 00:00:25 2027", "Retry-After", 25 * sec, 26 * sec},
 		{"Retry-After: Fri, 01 Jan 2027 00:00:25 GMT\nRetry-After: 3", "Retry-After", 3 * sec, 3 * sec},
 		{"Retry-After: 3, Fri, 01 Jan 2027 00:00:25 GMT", "Retry-After", 3 * sec, 3 * sec},
-		{"Retry-After: 1798761630000", "Retry-After", 30 * sec, 31 * sec},
+		{"Retry-After: 1798761630000", "Retry-After", 30 * sec, 30 * sec},
 		{"Retry-After: NaN\nretry-after-ms: Inf", "default", 0, 0},
 		{"x-ms-retry-after-ms: 250\nRetry-After: 1", "X-Ms-Retry-After-Ms", 250 * ms, 250 * ms},
 		{"X-RateLimit-Reset: 1798761605", "X-RateLimit-Reset", 5 * sec, 6 * sec},

@@ -15,7 +15,7 @@ import (
 const (
 	day = 24 * time.Hour
 	// forever is where durations saturate. Whole seconds, so rounding up cannot overflow.
-	forever = math.MaxInt64 / time.Second * time.Second
+	forever = math.MaxInt64 - math.MaxInt64%time.Second
 )
 
 func pattern(expr string) func() *regexp.Regexp {
@@ -31,7 +31,7 @@ func add(a, b time.Duration) time.Duration {
 }
 
 func roundUp(d, unit time.Duration) time.Duration {
-	return add(d, unit-1) / unit * unit
+	return add(d, unit-1).Truncate(unit)
 }
 
 // scale gives n units, saturating.
@@ -128,7 +128,9 @@ func parseMoment(s string, now time.Time) (moment, bool) {
 	s = strings.Trim(s, " \t\"")
 	if n, ok := parseNumber(s); ok {
 		if at, ok := unixTime(n, now); ok {
-			return until(at, now)
+			m, ok := until(at, now)
+			m.whole = m.whole && n == float64(at.Unix()) // milliseconds are exact even on the second
+			return m, ok
 		}
 		return moment{scale(n, time.Second), asSeconds, !strings.Contains(s, ".")}, true
 	}
