@@ -70,7 +70,7 @@ var zones sync.Map // name to *time.Location
 
 func loadZone(name string) (*time.Location, error) {
 	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil //nolint:errcheck // only locations are stored
+		return zone.(*time.Location), nil
 	}
 	// The host's own zone is refused, since the hosts of a fleet may differ.
 	zone, err := time.LoadLocation(name)

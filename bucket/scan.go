@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -47,14 +48,11 @@ func (s *scanner) field() string {
 
 // accept takes the next word if it is one of these.
 func (s *scanner) accept(words ...string) bool {
-	next := s.peek()
-	for _, w := range words {
-		if w == next {
-			s.word()
-			return true
-		}
+	found := slices.Contains(words, s.peek())
+	if found {
+		s.word()
 	}
-	return false
+	return found
 }
 
 // match takes the text that an anchored pattern matches, and returns its groups.
