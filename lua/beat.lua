@@ -1,0 +1,37 @@
+-- An instance's heartbeat: renews its leases, takes its usage, and hands it the
+-- share of the budget that it may spend if it loses the store.
+--
+-- call:   name, demand (its recent use; 0 wants no share), usage, granted,
+--         throttled, watch (further records to send back), and goodbye with
+--         leaving, the heads of an instance that is closing.
+-- answer: share, and fleet (how many instances there are).
+
+--- include once
+--- include usage
+
+return once(function(instance)
+  usage.note(call.usage, call.granted, call.throttled)
+  sweep()
+  for _, field in ipairs(call.watch or NONE) do
+    state.get(field)
+  end
+  if call.goodbye then
+    for _, head in ipairs(call.leaving or NONE) do
+      line.leave(head)
+    end
+    dismiss('instance:' .. call.instance, instance)
+    return
+  end
+
+  local fleet = state.save('fleet', state.get('fleet') or { size = 0, share = 0, demand = 0 }, now + 2 * call.keep)
+  local others = math.max(0, fleet.share - (instance.share or 0))
+  fleet.size = fleet.size + (instance.share and 0 or 1)
+  fleet.demand = math.max(0, fleet.demand - (instance.demand or 0)) + call.demand
+  -- It gets only what the others have already given up, so shares never sum past 1.
+  instance.share = call.demand > 0 and math.max(0, math.min(call.demand / fleet.demand, 1 - others)) or 0
+  instance.demand = call.demand
+  instance.name = call.name
+  instance.seen = now
+  fleet.share = others + instance.share
+  return { share = instance.share, fleet = fleet.size }
+end)

@@ -1,0 +1,2 @@
+-- What the caller sent.
+local call = cjson.decode(ARGV[1])

@@ -1,0 +1,76 @@
+--- include now
+--- include keys
+
+-- A budget's records: JSON fields, read at most once and written together at
+-- the end, because a script that fails halfway is not undone. Each says until
+-- when to keep it; the sweep removes it after that.
+local state = { records = {}, texts = {}, saved = {} }
+
+-- How long a silent holder keeps its leases.
+local LEASE = 12000
+
+function state.key(field)
+  return string.sub(field, 1, 6) == 'pause:' and PAUSES or STATE
+end
+
+-- Reads several fields of one key in one command. The first is a plain value, which it returns.
+function state.prefetch(key, fields)
+  local values = redis.call('HMGET', key, unpack(fields))
+  for i = 2, #fields do
+    state.texts[fields[i]] = values[i]
+  end
+  return values[1]
+end
+
+function state.get(field)
+  local record = state.records[field]
+  if record == nil then
+    local text = state.texts[field]
+    if text == nil then
+      text = redis.call('HGET', state.key(field), field)
+      state.texts[field] = text
+    end
+    record = text and cjson.decode(text)
+    state.records[field] = record
+  end
+  return record or nil
+end
+
+-- Has a record written at the end, as it is by then.
+function state.save(field, record, keep)
+  record.keep = math.max(record.keep or 0, keep)
+  state.records[field] = record
+  state.saved[field] = true
+  return record
+end
+
+function state.delete(field)
+  state.records[field] = false
+  state.saved[field] = true
+end
+
+function state.commit()
+  local writes = {}
+  for field in pairs(state.saved) do
+    local record, key = state.records[field], state.key(field)
+    local text = record and cjson.encode(record)
+    if not text then
+      redis.call('HDEL', key, field)
+      redis.call('ZREM', EXPIRY, field)
+    else
+      if not state.texts[field] then
+        redis.call('ZADD', EXPIRY, now + LEASE, field)
+      end
+      if key == PAUSES then
+        redis.call('HSET', key, field, text)
+      else
+        writes[#writes + 1] = field
+        writes[#writes + 1] = text
+      end
+    end
+    state.texts[field] = text
+  end
+  for first = 1, #writes, 500 do
+    redis.call('HSET', STATE, unpack(writes, first, math.min(first + 499, #writes)))
+  end
+end

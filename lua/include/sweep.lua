@@ -1,0 +1,37 @@
+--- include leases
+
+-- Removes a holder, with its leases and its share of the budget.
+local function dismiss(field, holder)
+  leases.set(holder, {})
+  local fleet = holder.share and state.get('fleet')
+  if fleet then
+    fleet.size = math.max(0, fleet.size - 1)
+    fleet.share = math.max(0, fleet.share - holder.share)
+    fleet.demand = math.max(0, fleet.demand - holder.demand)
+    state.save('fleet', fleet, now)
+  end
+  state.delete(field)
+end
+
+-- Removes a few of the records whose time is up. Keys have no TTL: the
+-- volatile eviction policies would pick them, and an evicted budget looks unspent.
+local function sweep()
+  if redis.call('EXISTS', EXPIRY) == 0 then
+    for _, key in ipairs({ STATE, PAUSES }) do
+      for _, field in ipairs(redis.call('HKEYS', key)) do
+        if string.find(field, ':', 1, true) then
+          redis.call('ZADD', EXPIRY, now, field)
+        end
+      end
+    end
+  end
+  for _, field in ipairs(redis.call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, 16)) do
+    local record = state.get(field)
+    if not record or (record.keep <= now and not scopes.opened[string.match(field, '^scope:(.*)') or false]) then
+      dismiss(field, record or {})
+    else
+      -- An instance may take a lease at any time, so it is looked at once a lease.
+      redis.call('ZADD', EXPIRY, record.seq and math.min(record.keep, now + LEASE) or record.keep, field)
+    end
+  end
+end

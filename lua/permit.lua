@@ -1,0 +1,30 @@
+-- Keeps a permit in the store, for a holder that is not an instance, so that any
+-- instance can renew or end it.
+--
+-- call:   id, and action: "put" (with permit, and scopes: where it has leases),
+--         "renew" or "take".
+-- answer: permit, unless it has ended or expired; ends, when it will.
+
+--- include once
+
+-- A permit without leases holds nobody up, so it can wait long for its cost.
+local PATIENCE = 3600000
+
+return once(function()
+  local field = 'permit:' .. call.id
+  local record = state.get(field)
+  if call.action == 'put' then
+    record = { permit = call.permit }
+    for _, name in ipairs(call.scopes or NONE) do
+      leases.add(record, name, 1)
+    end
+  elseif not record then
+    return
+  end
+  if call.action == 'take' then
+    dismiss(field, record)
+  else
+    state.save(field, record, now + (record.held and LEASE or PATIENCE))
+  end
+  return { permit = record.permit, ends = record.keep }
+end)

@@ -1,0 +1,107 @@
+-- Records that the upstream refused a call, and pauses its scope for the fleet.
+--
+-- call:   one plan, field (of the pause), at (when the call was granted, if it
+--         was), calls (how many such refusals), cause, wait (the server's, or 0),
+--         least (wait to keep without one), backoff { first, most, jitter },
+--         reason and by.
+-- answer: ends, kind, and fresh: whether this was a new strike.
+
+--- include once
+--- include pauses
+--- include changed
+
+local MINUTE, DAY = 60000, 86400000
+
+-- This many strikes with no success between them open the breaker.
+local STRIKES, COOLDOWN = 5, 10000
+
+-- How often to test a stop for which the server gave no end.
+local PROBE_EVERY = { billing = MINUTE, exhausted = 5 * MINUTE }
+
+-- Narrows down the upstream's rate from two throttles. What it accepted between
+-- them is the rate of a deep bucket, and what it accepted in the last second is
+-- that of a short window. The second is tried first, because it costs no quota.
+local function estimate(home, g)
+  local elapsed = now - g.since
+  if not g.starting and (elapsed < 1000 or g.granted < 5) then
+    return
+  end
+  local average = (g.granted - 1) / math.max(elapsed, 1000)
+  local recent = (tally.used(home, guess.SECOND, g) - 1) / tally.span(guess.SECOND)
+  local held = g.base and not g.starting and guess.rate(g) < 1.03 * g.base and recent > 0.7 * g.base
+  local base = held and 0.98 * average or math.max(0.98 * average, 0.97 * recent)
+  -- Refusals that have nothing to do with our rate must not drive it to nothing.
+  g.best = math.max(average, (g.best or 0) * 0.5 ^ (elapsed / 20000))
+  g.base = math.max(base, g.best / 2, g.starting and 0.002 or 0.0002)
+  g.starting = nil
+  g.since = now
+  g.granted = 0
+end
+
+-- One throttle proves nothing about the rate; it only starts the measurement.
+local function slow_down(plan, pause, fresh)
+  local list, home = scopes.of(plan)
+  local g = guess.of(home)
+  if g then
+    g.granted = g.granted - call.calls + (fresh and 1 or 0)
+  end
+  if not fresh then
+    return
+  elseif g then
+    estimate(home, g)
+  else
+    g = { since = now, granted = 0 }
+    home.record.guess = g
+  end
+  g.ends = pause.ends + guess.LIFE
+  for _, scope in ipairs(list) do
+    for _, limit in ipairs(scope.limits) do
+      if limit.kind == 'burst' and (scope == home or call.field == 'pause:') then
+        local meter = meters.of(scope, limit)
+        meter.level = math.min(0, pace.level(meter, limit.rate, limit.amount))
+        meter.at = math.min(pause.ends, now + MINUTE)
+      end
+    end
+  end
+end
+
+return once(function()
+  local pause = state.get(call.field) or { since = 0, ends = 0, strikes = 0 }
+  -- Calls that were already in flight when the pause began are the same strike.
+  local fresh = call.at and call.at > pause.since or not call.at and now >= pause.ends
+  local wait, every = call.wait, PROBE_EVERY[call.cause]
+  if fresh then
+    pause.strikes = pause.strikes + 1
+    wait = wait > 0 and wait or every or math.max(call.least, pauses.backoff(pause, call.backoff))
+  end
+  local stops = every and pause.kind ~= call.cause
+  if fresh or stops or (wait > 0 and now + wait > pause.ends) then
+    local ends = pause.ends
+    if fresh or now >= ends then
+      pauses.begin(pause, math.max(wait, ends - now))
+    end
+    pause.ends = math.max(pause.ends, now + (wait > 0 and wait or every))
+    if every then
+      pause.kind = call.cause
+    elseif pause.strikes >= STRIKES then
+      pause.kind = 'breaker'
+      pause.ends = math.max(pause.ends, pause.since + COOLDOWN)
+    elseif fresh or not pause.stop then
+      pause.kind = call.wait > 0 and 'server' or 'backoff'
+    end
+    pause.stop = pause.kind ~= 'server' and pause.kind ~= 'backoff' or nil
+    pause.probe = (pause.stop or pause.ends > now + DAY) and math.min(pause.ends, now + DAY) or nil
+    if fresh or every or not pause.stop then
+      pause.reason = call.reason
+      pause.by = call.by
+    end
+    state.save(call.field, pause, pause.ends + (pause.stop and DAY or 10 * MINUTE))
+    if fresh or stops or pause.ends > ends + 1000 then
+      changed()
+    end
+  end
+  if call.cause == 'rate_limited' and call.at then
+    slow_down(call.plans[1], pause, fresh)
+  end
+  return { ends = math.max(pause.ends, now), kind = pause.kind, fresh = fresh }
+end)
