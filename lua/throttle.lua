@@ -18,21 +18,27 @@ local STRIKES, COOLDOWN = 5, 10000
 -- How often to test a stop for which the server gave no end.
 local PROBE_EVERY = { billing = MINUTE, exhausted = 5 * MINUTE }
 
--- Narrows down the upstream's rate from two throttles. What it accepted between
--- them is the rate of a deep bucket, and what it accepted in the last second is
--- that of a short window. The second is tried first, because it costs no quota.
+-- Narrows down the upstream's rate from two throttles. A deep bucket saves up
+-- through pauses, so the average that it accepted between them is its rate, and
+-- comes out the same twice running. Otherwise the last second tells more, unless
+-- that was still ramping up: then it is too low, and the guess climbs in haste.
 local function estimate(home, g)
   local elapsed = now - g.since
-  if not g.starting and (elapsed < 1000 or g.granted < 5) then
+  if not g.starting and g.granted < 5 then
     return
   end
-  local average = (g.granted - 1) / math.max(elapsed, 1000)
-  local recent = (tally.used(home, guess.SECOND, g) - 1) / tally.span(guess.SECOND)
-  local held = g.base and not g.starting and guess.rate(g) < 1.03 * g.base and recent > 0.7 * g.base
-  local base = held and 0.98 * average or math.max(0.98 * average, 0.97 * recent)
+  local average = (g.granted - 1) / math.max(elapsed, g.starting and 1000 or 1)
+  local recent = (tally.used(home, guess.SECOND, g) - 1) / guess.SECOND.period
+  local deep = g.average and math.abs(average - g.average) <= 0.02 * average + 1 / elapsed
+  local base = 0.98 * average
+  if not deep then
+    base = math.max(base, 0.9 * recent)
+  end
+  g.haste = not deep and now - (g.resumed or now) < 2000 or nil
   -- Refusals that have nothing to do with our rate must not drive it to nothing.
   g.best = math.max(average, (g.best or 0) * 0.5 ^ (elapsed / 20000))
   g.base = math.max(base, g.best / 2, g.starting and 0.002 or 0.0002)
+  g.average = not g.starting and average or nil
   g.starting = nil
   g.since = now
   g.granted = 0
@@ -53,6 +59,7 @@ local function slow_down(plan, pause, fresh)
     g = { since = now, granted = 0 }
     home.record.guess = g
   end
+  g.resumed = pause.ends
   g.ends = pause.ends + guess.LIFE
   for _, scope in ipairs(list) do
     for _, limit in ipairs(scope.limits) do

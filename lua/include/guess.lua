@@ -27,7 +27,7 @@ function guess.rate(g)
   if g.starting or not g.base then
     return g.base
   end
-  return g.base * math.min(1000, 1 + 0.08 * (g.granted / g.base / 25000) ^ 3)
+  return g.base * math.min(1000, 1 + 0.08 * (g.granted / g.base / (g.haste and 2500 or 25000)) ^ 3)
 end
 
 function guess.wait(g, turn)
