@@ -130,7 +130,9 @@ func (c *Call) atLeast(early usage, streamed int64) bucket.Cost {
 	if input <= c.Cost[inputTokens] && output <= c.Cost[outputTokens] {
 		return nil
 	}
-	return tokenCost(max(input, c.Cost[inputTokens]), max(output, c.Cost[outputTokens]))
+	cost := tokenCost(max(input, c.Cost[inputTokens]), max(output, c.Cost[outputTokens]))
+	cost[tokens] = max(cost[tokens], c.Cost[tokens]) // the caller may have priced it higher
+	return cost
 }
 
 func tokenCost(input, output int64) bucket.Cost {

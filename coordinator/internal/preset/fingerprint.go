@@ -10,7 +10,7 @@ import (
 // Fingerprint identifies the credential that r carries, in whichever form, or
 // is empty when it carries none.
 func Fingerprint(r *http.Request) string {
-	return FingerprintOf(credentialOf(r))
+	return FingerprintOf(Credential(r))
 }
 
 // FingerprintOf returns a short hash of a bare credential, or "" for "".
@@ -23,7 +23,8 @@ func FingerprintOf(credential string) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-func credentialOf(r *http.Request) string {
+// Credential returns the bare credential that r carries, or "".
+func Credential(r *http.Request) string {
 	for _, name := range [...]string{"X-Api-Key", "Api-Key", "X-Goog-Api-Key"} {
 		if key := r.Header.Get(name); key != "" {
 			return key

@@ -1,6 +1,7 @@
 package preset
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -19,6 +20,26 @@ type Hooks struct {
 	// Error, if set, is called at most once, before Done, with the JSON of an
 	// error that came inside a successful response.
 	Error func(event []byte)
+	// Context, if set, counts as the end of a body that its reader has abandoned.
+	Context context.Context
+}
+
+// onAbandon has end called when the hooks' context ends, until stop is.
+func (h Hooks) onAbandon(end func(cause error)) (stop func() bool) {
+	ctx := h.Context
+	if ctx == nil || ctx.Done() == nil {
+		return func() bool { return false }
+	}
+	return context.AfterFunc(ctx, func() { end(ctx.Err()) })
+}
+
+// Corrects reports whether Meter may find that resp cost other than the estimate.
+func (c *Call) Corrects(resp *http.Response) bool {
+	return c.kind.work != noWork && resp.StatusCode/100 == 2 || c.isFree(resp)
+}
+
+func (c *Call) isFree(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusNotModified && c.preset.freeWhenFresh
 }
 
 // Meter wraps resp.Body to learn the call's real cost as the body is read, in
@@ -27,18 +48,20 @@ type Hooks struct {
 // asked for is removed. With no body to wait for, Done is called at once.
 func (c *Call) Meter(resp *http.Response, hooks Hooks) {
 	switch {
-	case resp.StatusCode == http.StatusNotModified && c.preset.freeWhenFresh:
+	case c.isFree(resp):
 		hooks.Done(bucket.Cost{bucket.Requests: 0})
 	case resp.Body == nil || resp.Body == http.NoBody:
 		hooks.Done(nil)
 	case c.kind.work == noWork || resp.StatusCode/100 != 2 || !Decode(resp):
-		resp.Body = watchEnd(resp.Body, hooks.Done)
+		resp.Body = watchEnd(resp.Body, hooks)
 	default:
 		m := &meter{call: *c, body: resp.Body, hooks: hooks}
 		m.isStream = strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 		if m.events.strips = m.isStream && c.askedForUsage; m.events.strips {
 			forgetLength(resp)
 		}
+		m.call.Body = nil // a long stream need not keep its prompt
+		m.stop = hooks.onAbandon(func(cause error) { m.observe(nil, cause) })
 		resp.Body = m
 	}
 }
@@ -48,10 +71,12 @@ type endWatcher struct {
 	io.ReadCloser
 	once sync.Once
 	done func(bucket.Cost)
+	stop func() bool
 }
 
-func watchEnd(body io.ReadCloser, done func(bucket.Cost)) io.ReadCloser {
-	w := &endWatcher{ReadCloser: body, done: done}
+func watchEnd(body io.ReadCloser, hooks Hooks) io.ReadCloser {
+	w := &endWatcher{ReadCloser: body, done: hooks.Done}
+	w.stop = hooks.onAbandon(func(error) { w.end() })
 	if upgraded, ok := body.(io.Writer); ok {
 		return struct {
 			io.ReadCloser
@@ -70,6 +95,7 @@ func (w *endWatcher) Read(p []byte) (int, error) {
 }
 
 func (w *endWatcher) Close() error {
+	w.stop()
 	defer w.end()
 	return w.ReadCloser.Close()
 }
@@ -81,6 +107,7 @@ type meter struct {
 	call     Call
 	body     io.ReadCloser
 	hooks    Hooks
+	stop     func() bool
 	isStream bool
 
 	mu     sync.Mutex // Close may interrupt a Read
@@ -114,6 +141,7 @@ func (m *meter) drain(p []byte) (int, error) {
 }
 
 func (m *meter) Close() error {
+	m.stop()
 	defer m.observe(nil, http.ErrBodyReadAfterClose)
 	return m.body.Close()
 }

@@ -29,6 +29,19 @@ func (why Refusal) forbidsRetry() bool {
 	return why.Final || why.Billing || why.RetryAfter > longestObeyedWait
 }
 
+// stamp says in h when to come back, and returns the refusal with that time.
+func (why Refusal) stamp(h http.Header) Refusal {
+	if why.RetryAfter <= 0 {
+		why.RetryAfter = time.Second
+	}
+	h.Set("Retry-After", strconv.FormatInt(why.wait(time.Second), 10))
+	h.Set("Retry-After-Ms", strconv.FormatInt(why.wait(time.Millisecond), 10))
+	if why.forbidsRetry() {
+		h.Set("X-Should-Retry", "false")
+	}
+	return why
+}
+
 // A dialect words a refusal for one provider's clients, and may add to its header.
 type dialect func(why Refusal, r *http.Request, h http.Header) (status int, body errorBody)
 
@@ -56,17 +69,10 @@ type retryInfo struct {
 // Refuse answers r as the provider would when it throttles, so that each SDK
 // raises its own rate-limit error and none retries in a tight loop.
 func (p *Preset) Refuse(r *http.Request, why Refusal) *http.Response {
-	if why.RetryAfter <= 0 {
-		why.RetryAfter = time.Second
-	}
 	h := http.Header{}
 	h.Set("Content-Type", "application/json")
 	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Retry-After", strconv.FormatInt(why.wait(time.Second), 10))
-	h.Set("Retry-After-Ms", strconv.FormatInt(why.wait(time.Millisecond), 10))
-	if why.forbidsRetry() {
-		h.Set("X-Should-Retry", "false")
-	}
+	why = why.stamp(h)
 	status, fields := p.dialect(why, r, h)
 	body, _ := json.Marshal(fields) // strings and constants always encode
 	h.Set("Content-Length", strconv.Itoa(len(body)))
@@ -78,6 +84,14 @@ func (p *Preset) Refuse(r *http.Request, why Refusal) *http.Response {
 		Body:          io.NopCloser(bytes.NewReader(body)),
 		ContentLength: int64(len(body)),
 		Request:       r,
+	}
+}
+
+// PassOn adds to the upstream's own refusal when to come back, and whether to.
+func (p *Preset) PassOn(resp *http.Response, why Refusal) {
+	why.stamp(resp.Header)
+	if p.Name == "stripe" {
+		resp.Header.Set("Stripe-Should-Retry", "false") // as in stripeDialect
 	}
 }
 
