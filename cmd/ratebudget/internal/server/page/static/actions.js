@@ -58,7 +58,7 @@ const changed = (name, { changes }) => `${name}: ${changes?.join("; ") || "nothi
 export const actions = {
   pause: (name) =>
     ask("pause", { name }, async (fields) => {
-      const { until } = await admin("POST", name, "pause", fields);
+      const { paused_until: until } = await admin("POST", name, "pause", fields);
       return `${name} is paused until ${clock(until, Date.now())}.`;
     }),
 

@@ -1,10 +1,10 @@
 const tokenKey = "ratebudget-token";
 
 /** A failed call. Its status is 0 if the server never answered. */
-export class APIError extends Error {
-  constructor(status, message) {
+class APIError extends Error {
+  constructor(status, { code, message }) {
     super(message);
-    this.status = status;
+    this.code = code;
     this.needsToken = status === 401 || status === 403;
   }
 }
@@ -29,9 +29,9 @@ async function call(method, path, body) {
       method, headers, body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.timeout(8000),
     });
   } catch {
-    throw new APIError(0, "The server does not answer.");
+    throw new APIError(0, { message: "The server does not answer." });
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new APIError(response.status, answer?.error?.message ?? `The server answered ${response.status}, and not in JSON.`);
+  throw new APIError(response.status, answer?.error ?? { message: `The server answered ${response.status}, and not in JSON.` });
 }

@@ -29,7 +29,7 @@ export const isQuota = (limit) => limit.kind === "rolling" || limit.kind === "ca
 
 /** Returns a budget's problems, the longest first, each as {why, detail, label, until}. */
 export function problems(b) {
-  if (b.error) return [{ why: "Its state cannot be read", detail: b.error.message ?? b.error }];
+  if (b.error) return [{ why: "Its state cannot be read", detail: b.error }];
   const spent = b.limits.filter((l) => isQuota(l) && l.pct >= 90).sort((x, y) => y.pct - x.pct);
   return [...b.pauses.map((p) => pauseProblem(b, p)), ...spent.slice(0, 1).map((l) => quotaProblem(b, l))];
 }

@@ -38,7 +38,7 @@ function failed(failure, readAt) {
   const stale = readAt ? ` Below is how things stood at ${clock(readAt, Date.now())}.` : "";
   return {
     tone: "unreadable",
-    title: failure.code === "unavailable" ? "The store is unreachable" : "The server is unreachable",
+    title: failure.code === "store_unavailable" ? "The store is unreachable" : "The server is unreachable",
     text: `${failure.message.replace(/\.$/, "")}. This page keeps trying.${stale}`,
   };
 }
