@@ -19,7 +19,7 @@ import (
 
 const (
 	workers     = 4
-	callersEach = 8
+	callersEach = 12
 	perSecond   = 30 // what the upstream allows
 )
 

@@ -34,12 +34,12 @@ type job struct {
 func scenes() []scene {
 	return []scene{
 		{coordinator.Spec{
-			Name: "llm", Preset: "openai", Limits: bucket.MustParse("600 requests/min", "5M tokens/h"),
+			Name: "llm", Preset: "openai", Limits: bucket.MustParse("600 requests/min", "4M tokens/h"),
 			Workflows: []coordinator.Workflow{{Name: "support-chat", Priority: coordinator.Interactive}, {Name: "nightly-evals", Priority: coordinator.Background}},
 		}, []job{{"nightly-evals", "large", 700 * time.Millisecond}, {"code-review", "large", 3 * time.Second}, {"support-chat", "small", 2 * time.Second}}},
 		{coordinator.Spec{Name: "search", Limits: bucket.MustParse("600 requests/5min")},
 			[]job{{"research", "", 2500 * time.Millisecond}, {"support-chat", "", 7 * time.Second}}},
-		{coordinator.Spec{Name: "code-host", Limits: bucket.MustParse("10000 requests/h", "20 concurrent")},
+		{coordinator.Spec{Name: "code-host", Limits: bucket.MustParse("6000 requests/h", "20 concurrent")},
 			[]job{{"code-review", "", 3 * time.Second}}},
 	}
 }

@@ -4,7 +4,7 @@ import { chart } from "./chart.js";
 import { details } from "./details.js";
 import { activity, countdown, isIdle, isQuota, problems, shares, tierOf } from "./diagnosis.js";
 import { h } from "./dom.js";
-import { clock, number, scope, span } from "./format.js";
+import { clock, limitName, number, phrases, scope, span } from "./format.js";
 
 const sources = {
   declared: "configured",
@@ -58,14 +58,14 @@ const limits = (b) =>
     b.limits.some((l) => l.source === "set-limit") && button("undo", "Undo changed limits", { class: "link" }));
 
 function gauge(l) {
-  const name = [l.limit, scope(l)].filter(Boolean).join(" · ");
+  const name = phrases(limitName(l), scope(l));
   const configured = ["declared", "applied", "set-limit"].includes(l.source);
   const tone = !isQuota(l) || l.pct < 90 ? "" : l.pct < 95 ? "cautious" : l.pct < 98 ? "throttled" : "critical";
   const room = l.room_in_ms >= 1000 && `room in ${span(l.room_in_ms)}`;
   return h("div", { "data-key": `${configured} ${name}`, class: "gauge" },
     h("p", {},
       h("span", {},
-        configured ? button("limit", l.limit, { class: "link", "data-limit": l.limit, title: "Change this limit" }) : l.limit,
+        configured ? button("limit", limitName(l), { class: "link", "data-limit": l.limit, title: "Change this limit" }) : limitName(l),
         scope(l) && ` · ${scope(l)}`),
       h("strong", {}, `${Math.floor(l.pct)}%`)),
     bar(name, l.pct, tone),

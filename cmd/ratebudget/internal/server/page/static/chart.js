@@ -21,6 +21,7 @@ export function chart(b) {
     const y = height - size(Math.max(a.granted, a.throttled));
     return h("g", {},
       h("title", {}, `${clock(a.at, b.now)}: ${a.granted} granted, ${a.throttled} refused`),
+      a.throttled > 0 && h("rect", { class: "refused", x: a.x - 0.3, width: 1.36, height, opacity: 0.18 }),
       h("rect", { class: "granted", x: a.x, y, width: 0.76, height: height - y }),
       h("rect", { class: "refused", x: a.x, y, width: 0.76, height: size(a.throttled) }));
   };

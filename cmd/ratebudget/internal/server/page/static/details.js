@@ -1,7 +1,7 @@
 // The tables under a budget.
 
 import { h } from "./dom.js";
-import { clock, cost, count, number, scope, span, workflow } from "./format.js";
+import { clock, count, number, phrases, scope, span, workflow } from "./format.js";
 import { address } from "./summary.js";
 
 export const details = (b) =>
@@ -16,13 +16,12 @@ export const details = (b) =>
         "What happened": (e) => happened(e, b.now),
         By: (e) => e.by || e.instance,
       }),
-      table("Use by workflow and model", b.usage, "Nothing in the last day.", {
+      table("Use in the last 5 minutes / the last day", b.usage, "Nothing in the last day.", {
         Workflow: (u) => workflow(u.workflow),
         Model: (u) => u.model,
-        "Last 5 minutes": (u) => cost(u.recent),
-        "Last day": (u) => cost(u.day),
+        ...unitColumns(b.usage),
       }),
-      table("The line", b.line, "Nobody is waiting.", {
+      table("The line", b.line, b.waiting > 0 ? `${count(b.waiting, "caller")} waiting, with no place in line yet.` : "Nobody is waiting.", {
         Priority: (f) => f.priority,
         Workflow: (f) => workflow(f.workflow),
         Places: (f) => number(f.heads),
@@ -55,10 +54,16 @@ function table(title, rows, none, columns) {
           h("tr", { "data-key": row.id }, Object.values(columns).map((cell) => h("td", {}, cell(row) || "–"))))))));
 }
 
+function unitColumns(usage) {
+  const units = new Set(["requests", ...usage.flatMap((u) => Object.keys(u.day ?? {})).sort()]);
+  const column = (unit) => (u) => `${number(u.recent?.[unit] ?? 0)} / ${number(u.day?.[unit] ?? 0)}`;
+  return Object.fromEntries([...units].map((unit) => [unit, column(unit)]));
+}
+
 const happened = (e, now) =>
-  [
+  phrases(
     e.status_code && `${e.status_code} → ${e.action}`,
-    e.computed_backoff_ms && `wait ${span(e.computed_backoff_ms)}`,
+    e.planned_retry_at && `retry planned for ${clock(e.planned_retry_at, now)}`,
     e.reason,
     e.changes?.join("; "),
     e.until && `until ${clock(e.until, now)}`,
@@ -66,4 +71,4 @@ const happened = (e, now) =>
     e.workflow,
     e.tool_name,
     e.attempt && `attempt ${e.attempt}`,
-  ].filter(Boolean).join(" · ");
+  );

@@ -1,6 +1,6 @@
 // What a status means, in words: why, until when, and who is using the budget.
 
-import { clock, count, number, scope, span, sum, workflow } from "./format.js";
+import { clock, count, limitName, number, phrases, scope, span, sum, workflow } from "./format.js";
 
 const tiers = ["ok", "cautious", "throttled", "critical", "paused", "unreadable"];
 
@@ -39,14 +39,14 @@ function pauseProblem(b, p) {
   const streak = p.kind !== "operator" && b.backoff.consecutive > 1 && `${b.backoff.consecutive} in a row`;
   return {
     why: scope(p) ? `${cause} (${scope(p)} only)` : cause,
-    detail: [p.reason, `since ${clock(p.since, b.now)}`, streak].filter(Boolean).join(" · "),
+    detail: phrases(p.reason, `since ${clock(p.since, b.now)}`, streak),
     label: stops.includes(p.kind) ? "next probe in" : "resumes in",
     until: Date.parse(p.until),
   };
 }
 
 function quotaProblem(b, l) {
-  const name = scope(l) ? `${l.limit} (${scope(l)})` : l.limit;
+  const name = scope(l) ? `${limitName(l)} (${scope(l)})` : limitName(l);
   if (l.room_in_ms === 0) {
     return { why: `${Math.floor(l.pct)}% of ${name} is used`, detail: `${number(Math.max(0, l.amount - l.used))} ${l.unit} left` };
   }
@@ -59,11 +59,11 @@ export const countdown = (b, until) => span(until - b.now);
 export function activity(b) {
   if (b.error) return "";
   if (isIdle(b)) return "No calls in the last 5 minutes";
-  return [
+  return phrases(
     b.waiting > 0 ? `${count(b.waiting, "caller")} waiting` : "Nobody waiting",
     b.ramping && "speeding up after a pause",
     b.instances.length > 0 && count(b.instances.length, "instance"),
-  ].filter(Boolean).join(" · ");
+  );
 }
 
 /** Returns each workflow's share of recent use, largest first, in the unit of the fullest limit that has any. */

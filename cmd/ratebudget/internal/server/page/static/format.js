@@ -23,9 +23,12 @@ export function clock(time, now) {
   return date.toLocaleString([], { dateStyle: today ? undefined : "medium", timeStyle: "medium" });
 }
 
-export const cost = (units) =>
-  Object.entries(units ?? {}).map(([unit, n]) => `${number(n)} ${unit}`).join(", ");
+/** A limit with its amount in thousands: "5,000,000 tokens/h". */
+export const limitName = ({ limit }) => limit.replace(/^\d+/, (amount) => Number(amount).toLocaleString("en"));
 
-export const scope = ({ model, key }) => [model, key && `key ${key}`].filter(Boolean).join(", ");
+/** Joins the parts that are there, without their full stops. */
+export const phrases = (...parts) => parts.filter(Boolean).map((part) => part.replace(/\.$/, "")).join(" · ");
+
+export const scope = ({ model, key }) => [model && (model.startsWith("/") ? model : `model ${model}`), key && `key ${key}`].filter(Boolean).join(", ");
 
 export const workflow = (name) => name || "(unlabelled)";
