@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ratebudget/ratebudget/coordinator"
+)
+
+// A receipt says where a command acted, who else is there, and how the budget stands.
+type receipt struct {
+	Budget      string              `json:"budget"`
+	Store       string              `json:"store"`
+	Instances   int                 `json:"live_instances"`
+	Tier        coordinator.Tier    `json:"tier"`
+	Pct         float64             `json:"pct"`
+	Requests    int64               `json:"requests"`
+	Limit       int64               `json:"limit"`
+	Backoff     coordinator.Backoff `json:"backoff"`
+	PausedUntil *time.Time          `json:"pausedUntil"`
+}
+
+func receiptOf(s coordinator.Status) receipt {
+	return receipt{s.Budget, s.Store, len(s.Instances), s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}
+}
+
+// receipt reads the budget that a command has just changed.
+func (a *app) receipt(ctx context.Context, b *coordinator.Budget, q coordinator.Query) (receipt, error) {
+	s, err := b.Status(ctx, q)
+	if err != nil {
+		return receipt{}, fmt.Errorf("%s was changed, but reading it back failed: %w", b.Name(), err)
+	}
+	s.Store = a.config.Store()
+	return receiptOf(s), nil
+}
+
+// draw prints what was done, and below it the receipt.
+func (r receipt) draw(s *screen, done string) {
+	s.lines(done)
+	standing := []cell{bold.of(r.Budget), tierStyle(r.Tier).of(string(r.Tier))}
+	if r.Limit > 0 {
+		standing = append(standing, plain.f("(%s of %s)", grouped(r.Requests), count(r.Limit, "request")))
+	}
+	s.line(append(standing, whereabouts(r.Store, r.Instances))...)
+}
+
+func whereabouts(store string, instances int) cell {
+	return dim.f("on %s, %s", store, count(instances, "live instance"))
+}

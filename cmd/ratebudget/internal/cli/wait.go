@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ratebudget/ratebudget/coordinator"
+)
+
+func newWait(a *app) *cobra.Command {
+	var call callFlags
+	cmd := &cobra.Command{
+		Use:   "wait",
+		Short: "Wait in line for one request, and count it",
+		Long: `Wait in the fleet's line until the budget has room for one request, and count it.
+If there will be no room in time, exit 75 at once and say when to come back.
+
+To hold a place under a concurrent limit while the work lasts, use run.`,
+		Example: `  ratebudget wait -b github && gh api user
+  ratebudget wait --cost tokens=1200 --priority background --max-wait 10m`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return wait(cmd.Context(), a, call) },
+	}
+	call.addPermit(cmd)
+	return cmd
+}
+
+func wait(ctx context.Context, a *app, call callFlags) error {
+	b, err := a.writable(ctx)
+	if err != nil {
+		return err
+	}
+	waiting, stop := interruptible(ctx)
+	defer stop()
+	start := time.Now()
+	permit, err := a.acquire(waiting, b, call)
+	if refusal, ok := errors.AsType[*coordinator.WaitError](err); ok && a.wantsJSON() {
+		return cmp.Or(a.out.json(struct {
+			Budget     string    `json:"budget"`
+			Granted    bool      `json:"granted"`
+			Error      string    `json:"error"`
+			RetryAfter float64   `json:"retry_after_seconds"`
+			RetryAt    time.Time `json:"retry_at_iso8601"`
+		}{b.Name(), false, refusal.Reason, refusal.RetryAfter.Seconds(), refusal.RetryAt.UTC()}, "  "), err)
+	}
+	if err != nil {
+		return err
+	}
+	waited := time.Since(start)
+	if err := permit.Done(ctx, nil); err != nil {
+		return err
+	}
+	r, err := a.receipt(ctx, b, call.query())
+	if err != nil {
+		return err
+	}
+	return a.print(struct {
+		receipt
+		Granted  bool  `json:"granted"`
+		WaitedMS int64 `json:"waited_ms"`
+	}{r, true, waited.Milliseconds()}, func(s *screen) { r.draw(s, "Granted after "+span(waited)+".") })
+}
+
+// acquire waits for a permit, with a countdown if a person is watching.
+func (a *app) acquire(ctx context.Context, b *coordinator.Budget, call callFlags) (*coordinator.Permit, error) {
+	if call.maxWait == noWait {
+		call.maxWait = 0
+		return b.TryAcquire(ctx, call.request())
+	}
+	if a.errs.terminal {
+		var drawing sync.WaitGroup
+		defer drawing.Wait()
+		ctx, granted := context.WithCancel(ctx)
+		defer granted()
+		drawing.Go(func() { countdown(ctx, a.errs, b, call.query()) })
+	}
+	permit, err := b.Acquire(ctx, call.request())
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return permit, nil
+}
+
+// countdown keeps one line up to date until ctx ends, and then wipes it.
+func countdown(ctx context.Context, s *screen, b *coordinator.Budget, q coordinator.Query) {
+	const wipe = "\r\x1b[K"
+	defer fmt.Fprint(s, wipe)
+	start := time.Now()
+	for next := time.NewTimer(300 * time.Millisecond); ; next.Reset(time.Second) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-next.C:
+		}
+		if status, err := b.Status(ctx, q); err == nil { // Acquire reports a failing store
+			columns, _ := s.size()
+			text := fmt.Sprintf("Waiting for %s (%v so far): %s", b.Name(), time.Since(start).Round(time.Second), holdup(status))
+			fmt.Fprintf(s, "%s%.*s", wipe, columns-1, clean(text))
+		}
+	}
+}
+
+// holdup names what a waiter most likely waits for.
+func holdup(s coordinator.Status) string {
+	if s.PausedUntil != nil {
+		return "paused for another " + span(s.PausedUntil.Sub(s.Time).Round(time.Second))
+	}
+	var slowest coordinator.LimitStatus
+	for _, l := range s.Limits {
+		if l.RoomInMS > slowest.RoomInMS {
+			slowest = l
+		}
+	}
+	if slowest.RoomInMS < 1000 {
+		return fmt.Sprintf("%d in line", max(s.Waiting, 1))
+	}
+	return fmt.Sprintf("%s has room in %s", slowest.Limit, span(milliseconds(slowest.RoomInMS).Round(time.Second)))
+}
+
+func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
