@@ -88,7 +88,7 @@ type pauseBody struct {
 }
 
 type paused struct {
-	Until time.Time `json:"paused_until"`
+	Until time.Time `json:"until"`
 }
 
 func pause(r *http.Request, b *coordinator.Budget, in pauseBody) (out paused, err error) {

@@ -92,8 +92,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			r = mon.recent(scrapePatience)
 		}
 		m.collectInstance(emit, mon.budget.Stats(), r.err == nil || errors.Is(r.err, coordinator.ErrUnknownBudget))
-		if r.err == nil {
-			m.collectFleet(emit, r.status)
+		if r.err != nil {
+			return
+		}
+		m.collectFleet(emit, r.status)
+		if n, err := mon.budget.CountDeadLetters(ctx); err == nil {
+			emit(m.letters, prometheus.GaugeValue, float64(n))
 		}
 	})
 }

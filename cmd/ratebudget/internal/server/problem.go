@@ -46,6 +46,8 @@ var errorKinds = []struct {
 	{coordinator.ErrInvalid, http.StatusBadRequest, "invalid"},
 	{coordinator.ErrUnknownBudget, http.StatusNotFound, "unknown_budget"},
 	{coordinator.ErrUnknownPermit, http.StatusNotFound, "unknown_permit"},
+	{coordinator.ErrUnknownLetter, http.StatusNotFound, "unknown_letter"},
+	{coordinator.ErrLetterTaken, http.StatusConflict, "letter_taken"},
 	{coordinator.ErrUnavailable, http.StatusServiceUnavailable, "store_unavailable"},
 	{context.Canceled, http.StatusServiceUnavailable, "cancelled"},
 }

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/ratebudget/ratebudget/config"
+	"github.com/ratebudget/ratebudget/coordinator"
 )
 
 const (
@@ -62,7 +63,7 @@ func (s *server) newUpstream(b config.Budget, m *monitor) *upstream {
 	errorLog, _ := zap.NewStdLogAt(logger, zap.WarnLevel) // the level is valid
 	return &upstream{
 		url: b.URL, base: b.URL.EscapedPath(), gitHub: cmp.Or(b.Preset, b.Name) == "github",
-		transport: transportOf(m.budget, s.outbound), monitor: m, waits: s.metrics.waits.WithLabelValues(b.Name),
+		transport: m.budget.Transport(s.outbound), monitor: m, waits: s.metrics.waits.WithLabelValues(b.Name),
 		log: logger, errorLog: errorLog,
 	}
 }
@@ -119,6 +120,7 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	x.target = p.Out.URL
 	*x.target = url.URL{Scheme: x.url.Scheme, Host: x.url.Host, Path: unescape(path), RawPath: path, RawQuery: p.In.URL.RawQuery}
 	p.Out.Host = ""
+	*p.Out = *p.Out.WithContext(coordinator.WithBasePath(p.Out.Context(), x.base))
 
 	h := p.Out.Header
 	for name := range h {

@@ -26,6 +26,7 @@ func (s *server) routes() []route {
 		{"GET", "/-/v1/budgets", client, answer(s.list)},
 		{"GET", budgetPath, client, onBudget(s, s.status)},
 		{"GET", budgetPath + "/log", client, onBudget(s, events)},
+		{"GET", budgetPath + "/dead", client, onBudget(s, letters)},
 
 		{"POST", budgetPath + "/acquire", client, onBudget(s, acquire)},
 		{"POST", budgetPath + "/renew", client, onBudget(s, renew)},
@@ -40,6 +41,8 @@ func (s *server) routes() []route {
 		{"POST", budgetPath + "/set-limit", admin, onBudget(s, setLimit)},
 		{"DELETE", budgetPath + "/overrides", admin, onBudget(s, clearOverrides)},
 		{"POST", budgetPath + "/reset", admin, onBudget(s, reset)},
+		{"GET", budgetPath + "/dead/{id}", admin, onBudget(s, showLetter)}, // its body is private
+		{"DELETE", budgetPath + "/dead/{id}", admin, onBudget(s, dropLetter)},
 	}
 }
 

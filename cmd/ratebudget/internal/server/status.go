@@ -20,7 +20,7 @@ const (
 
 type budgetStatus struct {
 	coordinator.Status
-	DeadLetters int64 `json:"dead_letters"`
+	DeadLetters int `json:"dead_letters"`
 	// Proxy is the path at which this server proxies the budget, if it does.
 	Proxy string `json:"proxy,omitempty"`
 	Error string `json:"error,omitempty"`
@@ -42,9 +42,10 @@ func (s *server) list(r *http.Request, _ nothing) (budgetList, error) {
 		if errors.Is(err, coordinator.ErrUnknownBudget) {
 			return // it was deleted just now
 		}
-		if budgets[i] = status; err != nil {
-			budgets[i].Error = err.Error()
+		if err != nil {
+			status.Error = err.Error()
 		}
+		budgets[i] = status
 	})
 	return budgetList{s.config.Store(), slices.DeleteFunc(budgets, func(b budgetStatus) bool { return b.Budget == "" })}, nil
 }
@@ -55,7 +56,9 @@ func (s *server) status(r *http.Request, b *coordinator.Budget, _ nothing) (budg
 
 // describe gives what this server knows of the budget even with an error.
 func (s *server) describe(ctx context.Context, b *coordinator.Budget, q coordinator.Query) (status budgetStatus, err error) {
-	status.Status, err = b.Status(ctx, q)
+	if status.Status, err = b.Status(ctx, q); err == nil {
+		status.DeadLetters, err = b.CountDeadLetters(ctx)
+	}
 	status.Budget, status.Store = b.Name(), s.config.Store()
 	if s.upstreams[b.Name()] != nil {
 		status.Proxy = "/" + b.Name()
