@@ -78,6 +78,15 @@ func (a *app) print(result any, draw func(*screen)) error {
 	return nil
 }
 
+// printLine is print for one of a series of results.
+func (a *app) printLine(result any, draw func(*screen)) error {
+	if a.wantsJSON() {
+		return a.out.json(result, "")
+	}
+	draw(a.out)
+	return nil
+}
+
 // withReason adds --reason to a command that changes a budget.
 func withReason(cmd *cobra.Command) *cobra.Command {
 	reason := cmd.Flags().String("reason", "", "why, as `text` for the status and the log")

@@ -76,7 +76,7 @@ wait their turn instead of failing, and when one is told to stop, all of them st
 		newGate(a), newRecord(a), newWait(a), newRun(a), newObserve(a), newDecide(a))
 	group("operators", "For operators:",
 		newList(a), newStatus(a), newPause(a), newResume(a), newSetLimit(a), newReset(a), newDelete(a),
-		newApply(a), newCheck(a), newLog(a))
+		newApply(a), newCheck(a), newLog(a), newDead(a))
 	group("running", "Running it:", newServe(a), newDemo(a), newVersion(a))
 	root.SetHelpCommandGroupID("running")
 	root.SetCompletionCommandGroupID("running")

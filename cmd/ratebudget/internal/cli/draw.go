@@ -12,7 +12,7 @@ import (
 	"github.com/ratebudget/ratebudget/coordinator"
 )
 
-func drawList(s *screen, store string, all []coordinator.Status) {
+func drawList(s *screen, store string, all []standing) {
 	if len(all) == 0 {
 		s.lines("No budgets yet on " + store + ".\nStart serve, apply a file, or record a request.")
 		return
@@ -22,15 +22,15 @@ func drawList(s *screen, store string, all []coordinator.Status) {
 		st := tierStyle(b.Tier)
 		rows = append(rows, []cell{
 			bold.of(b.Budget), st.of(string(b.Tier)), st.f("%s %3d%%", bar(b.Pct), int(b.Pct)),
-			plain.f("%d", b.Waiting), plain.f("%d", len(b.Instances)), plain.of(headline(b)),
+			plain.f("%d", b.Waiting), plain.f("%d", len(b.Instances)), plain.f("%d", b.DeadLetters), plain.of(headline(b)),
 		})
 	}
-	s.table("BUDGET,TIER,USE,WAITING,INSTANCES,", rows)
+	s.table("BUDGET,TIER,USE,WAITING,LIVE,DEAD,DETAIL", rows)
 	s.line(dim.of("on " + store))
 }
 
 // headline is the one thing to know of a budget: its pause, or else its fullest limit.
-func headline(b coordinator.Status) string {
+func headline(b standing) string {
 	if len(b.Pauses) > 0 {
 		p := b.Pauses[0]
 		return fmt.Sprintf("%s left: %.60s", span(p.Until.Sub(b.Time)), cmp.Or(p.Reason, "paused by "+p.By))
@@ -41,7 +41,7 @@ func headline(b coordinator.Status) string {
 	return "no limits known yet"
 }
 
-func drawAll(s *screen, store string, all []coordinator.Status) {
+func drawAll(s *screen, store string, all []standing) {
 	if len(all) == 0 {
 		drawList(s, store, all)
 	}
@@ -54,7 +54,7 @@ func drawAll(s *screen, store string, all []coordinator.Status) {
 	}
 }
 
-func drawStatus(s *screen, b coordinator.Status) {
+func drawStatus(s *screen, b standing) {
 	s.line(bold.of(b.Budget), tierStyle(b.Tier).of(string(b.Tier)), whereabouts(b.Store, len(b.Instances)))
 	for _, p := range b.Pauses {
 		s.line(purple.of(pauseText(p, b.Time)), plain.of(strings.TrimSuffix("by "+p.By+": "+p.Reason, ": ")))
@@ -100,7 +100,7 @@ func pauseText(p coordinator.PauseStatus, now time.Time) string {
 }
 
 // notes are the lines of a status that apply only sometimes.
-func notes(b coordinator.Status) []cell {
+func notes(b standing) []cell {
 	var lines []cell
 	note := func(applies bool, c cell) {
 		if applies {
@@ -109,6 +109,7 @@ func notes(b coordinator.Status) []cell {
 	}
 	note(b.Ramping, yellow.of("Ramping back up after a pause."))
 	note(b.Waiting > 0, plain.f("%s waiting.", count(b.Waiting, "caller")))
+	note(b.DeadLetters > 0, yellow.f("%s: see ratebudget dead list -b %s", count(b.DeadLetters, "dead letter"), b.Budget))
 	note(len(b.Limits) == 0, dim.of("No limits known yet: they are learned from the upstream's answers."))
 	for _, limit := range b.Outranked {
 		note(true, yellow.f("Declared, but outranked by apply or set-limit: %s.", limit))

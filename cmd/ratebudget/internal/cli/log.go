@@ -100,11 +100,11 @@ func showLog(ctx context.Context, a *app, o logOptions) error {
 	}
 	b := a.fleet.Budget(t.name)
 	events, newest, err := o.past(ctx, b)
-	if err == nil && newest == "" && t.local == nil { // a deleted budget keeps its log
-		_, err = a.fleet.Lookup(ctx, t.name)
+	if err == nil && newest == "" {
+		err = a.exists(ctx, t)
 	}
 	if err != nil {
-		return a.unknown(ctx, t, err)
+		return err
 	}
 	for _, e := range events {
 		if err := a.printEvent(e); err != nil {
@@ -140,9 +140,10 @@ func follow(ctx context.Context, a *app, o logOptions, b *coordinator.Budget, af
 }
 
 func (a *app) printEvent(e coordinator.Event) error {
-	if a.wantsJSON() {
-		return a.out.json(e, "")
-	}
+	return a.printLine(e, func(s *screen) { drawEvent(s, e) })
+}
+
+func drawEvent(s *screen, e coordinator.Event) {
 	st := plain
 	switch e.Kind {
 	case coordinator.EventThrottle, coordinator.EventBreaker, coordinator.EventOutage:
@@ -153,8 +154,7 @@ func (a *app) printEvent(e coordinator.Event) error {
 		st = green
 	}
 	who := present(cmp.Or(e.By, e.Instance), e.Workflow, scopeText(e.Scope), e.ToolName)
-	a.out.line(dim.of(clock(e.Time)), st.f("%-8s", e.Kind), plain.of(eventText(e)), dim.f("(%s)", strings.Join(who, ", ")))
-	return nil
+	s.line(dim.of(clock(e.Time)), st.f("%-8s", e.Kind), plain.of(eventText(e)), dim.f("(%s)", strings.Join(who, ", ")))
 }
 
 func eventText(e coordinator.Event) string {

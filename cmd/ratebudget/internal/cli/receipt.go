@@ -8,11 +8,22 @@ import (
 	"github.com/ratebudget/ratebudget/coordinator"
 )
 
-// A receipt says where a command acted, who else is there, and how the budget stands.
+// A place says where a command acted, and who else is there.
+type place struct {
+	Budget    string `json:"budget"`
+	Store     string `json:"store"`
+	Instances int    `json:"live_instances"`
+}
+
+func placeOf(s coordinator.Status) place { return place{s.Budget, s.Store, len(s.Instances)} }
+
+func (p place) String() string {
+	return fmt.Sprintf("%s on %s (%s)", p.Budget, p.Store, count(p.Instances, "live instance"))
+}
+
+// A receipt is a place, and how its budget stands.
 type receipt struct {
-	Budget      string              `json:"budget"`
-	Store       string              `json:"store"`
-	Instances   int                 `json:"live_instances"`
+	place
 	Tier        coordinator.Tier    `json:"tier"`
 	Pct         float64             `json:"pct"`
 	Requests    int64               `json:"requests"`
@@ -22,7 +33,7 @@ type receipt struct {
 }
 
 func receiptOf(s coordinator.Status) receipt {
-	return receipt{s.Budget, s.Store, len(s.Instances), s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}
+	return receipt{placeOf(s), s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}
 }
 
 // receipt reads the budget that a command has just changed.
@@ -38,11 +49,11 @@ func (a *app) receipt(ctx context.Context, b *coordinator.Budget, q coordinator.
 // draw prints what was done, and below it the receipt.
 func (r receipt) draw(s *screen, done string) {
 	s.lines(done)
-	standing := []cell{bold.of(r.Budget), tierStyle(r.Tier).of(string(r.Tier))}
+	state := []cell{bold.of(r.Budget), tierStyle(r.Tier).of(string(r.Tier))}
 	if r.Limit > 0 {
-		standing = append(standing, plain.f("(%s of %s)", grouped(r.Requests), count(r.Limit, "request")))
+		state = append(state, plain.f("(%s of %s)", grouped(r.Requests), count(r.Limit, "request")))
 	}
-	s.line(append(standing, whereabouts(r.Store, r.Instances))...)
+	s.line(append(state, whereabouts(r.Store, r.Instances))...)
 }
 
 func whereabouts(store string, instances int) cell {

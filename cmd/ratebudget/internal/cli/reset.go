@@ -38,7 +38,7 @@ func reset(ctx context.Context, a *app, yes bool) error {
 		if err != nil {
 			return err
 		}
-		if err := a.confirm("Forget the usage, pauses and overrides of", s); err != nil {
+		if err := a.confirm("Forget the usage, pauses and overrides of " + placeOf(s).String()); err != nil {
 			return err
 		}
 	}
@@ -74,7 +74,7 @@ func remove(ctx context.Context, a *app, yes bool) error {
 	}
 	s, err := a.read(ctx, target{name: a.named()}, coordinator.Query{})
 	if err == nil && !yes && a.canAsk() {
-		err = a.confirm("Delete", s)
+		err = a.confirm("Delete " + placeOf(s).String())
 	}
 	if err != nil {
 		return err
@@ -83,19 +83,17 @@ func remove(ctx context.Context, a *app, yes bool) error {
 		return err
 	}
 	return a.print(struct {
-		Budget    string `json:"budget"`
-		Store     string `json:"store"`
-		Instances int    `json:"live_instances"`
-		Deleted   bool   `json:"deleted"`
-	}{s.Budget, s.Store, len(s.Instances), true}, func(out *screen) {
+		place
+		Deleted bool `json:"deleted"`
+	}{placeOf(s), true}, func(out *screen) {
 		out.line(plain.of("Deleted"), bold.of(s.Budget), whereabouts(s.Store, len(s.Instances)))
 	})
 }
 
 func (a *app) canAsk() bool { return isTerminal(a.stdin) && a.errs.terminal }
 
-func (a *app) confirm(action string, s coordinator.Status) error {
-	fmt.Fprint(a.errs, clean(fmt.Sprintf("%s %s on %s (%s)? [y/N] ", action, s.Budget, s.Store, count(len(s.Instances), "live instance"))))
+func (a *app) confirm(question string) error {
+	fmt.Fprint(a.errs, clean(question)+"? [y/N] ")
 	answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of the input is a no
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")

@@ -16,6 +16,19 @@ import (
 // A view reads something afresh, and returns it with the way to draw it.
 type view func(context.Context) (result any, draw func(*screen), err error)
 
+// A standing is a status with the number of dead letters.
+type standing struct {
+	coordinator.Status
+	DeadLetters int `json:"dead_letters"`
+}
+
+func (a *app) standing(ctx context.Context, t target, q coordinator.Query) (s standing, err error) {
+	if s.Status, err = a.read(ctx, t, q); err == nil {
+		s.DeadLetters, err = a.fleet.Budget(t.name).CountDeadLetters(ctx)
+	}
+	return s, err
+}
+
 func newStatus(a *app) *cobra.Command {
 	var call callFlags
 	cmd := &cobra.Command{
@@ -36,7 +49,7 @@ and the use by workflow and model. When nothing says which budget, show them all
 		} else if err != nil {
 			return nil, nil, err
 		}
-		status, err := a.read(ctx, t, call.query())
+		status, err := a.standing(ctx, t, call.query())
 		return status, func(s *screen) { drawStatus(s, status) }, err
 	})
 }
@@ -57,14 +70,14 @@ func newList(a *app) *cobra.Command {
 	})
 }
 
-func (a *app) readAll(ctx context.Context, q coordinator.Query) ([]coordinator.Status, error) {
+func (a *app) readAll(ctx context.Context, q coordinator.Query) ([]standing, error) {
 	targets, err := a.all(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all := []coordinator.Status{}
+	all := []standing{}
 	for _, t := range targets {
-		if s, err := a.read(ctx, t, q); err == nil {
+		if s, err := a.standing(ctx, t, q); err == nil {
 			all = append(all, s)
 		} else if !errors.Is(err, coordinator.ErrUnknownBudget) { // deleted since it was listed
 			return nil, err

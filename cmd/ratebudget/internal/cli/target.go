@@ -126,7 +126,7 @@ func (a *app) unknown(ctx context.Context, t target, err error) error {
 	if listErr != nil {
 		return err
 	}
-	return failure{exitUsage, unknownBudget{t.name, a.offer(all)}}
+	return unknownBudget{t.name, a.offer(all)}
 }
 
 type unknownBudget struct{ name, choices string }
@@ -135,6 +135,16 @@ func (u unknownBudget) Error() string {
 	return fmt.Sprintf("no budget is named %q; %s", u.name, u.choices)
 }
 func (unknownBudget) Unwrap() error { return coordinator.ErrUnknownBudget }
+
+// exists tells a wrong name from a budget with an empty log or queue. Both
+// outlive their budget, so a command reads them first.
+func (a *app) exists(ctx context.Context, t target) error {
+	if t.local != nil {
+		return nil
+	}
+	_, err := a.fleet.Lookup(ctx, t.name)
+	return a.unknown(ctx, t, err)
+}
 
 // writable chooses the budget for a command that changes it, and stores it if need be.
 func (a *app) writable(ctx context.Context) (*coordinator.Budget, error) {
@@ -147,8 +157,7 @@ func (a *app) writable(ctx context.Context) (*coordinator.Budget, error) {
 
 func (a *app) declare(ctx context.Context, t target) (*coordinator.Budget, error) {
 	if t.local == nil {
-		b, err := a.fleet.Lookup(ctx, t.name)
-		return b, a.unknown(ctx, t, err)
+		return a.fleet.Budget(t.name), a.exists(ctx, t)
 	}
 	if b, err := a.adopt(ctx, t); b != nil || err != nil {
 		return b, err
