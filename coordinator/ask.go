@@ -27,6 +27,7 @@ const lineGrace = 270 * time.Millisecond
 type asked struct {
 	lane    *lane
 	plan    *plan
+	number  int // the plan's, in the call
 	waiters []*waiter
 	unwoken bool // it asked on its own timer, from behind others
 }
@@ -34,6 +35,7 @@ type asked struct {
 // sendAsks asks for the lanes that are ready, and hands out what is granted.
 func (b *Budget) sendAsks() {
 	var lanes []*lane
+	var call store.Call
 	reply, err := b.exchange(func(v *view, plans *planList) store.Call {
 		if lanes == nil {
 			n := min(len(b.ready), mostLanes)
@@ -43,7 +45,11 @@ func (b *Budget) sendAsks() {
 				l.isReady = false
 			}
 		}
-		return b.buildAsks(v, plans, lanes)
+		b.asked = b.asked[:0]
+		if call = b.buildGrant(plans, lanes); call == nil {
+			call = b.buildAsks(v, plans, lanes)
+		}
+		return call
 	})
 	defer b.mu.Unlock()
 	if err != nil {
@@ -53,20 +59,62 @@ func (b *Budget) sendAsks() {
 		l.head = ""
 	}
 	b.crowded = false
+	if _, plain := call.(*store.Grant); plain {
+		b.apply(&b.asked[0], store.Verdict{Granted: reply.Granted, Plain: reply.Granted > 0}, reply.Now)
+	}
 	for i, verdict := range reply.Asks {
 		b.apply(&b.asked[i], verdict, reply.Now)
 	}
 	for _, a := range b.asked {
 		clear(a.waiters)
 	}
-	if b.asked = b.asked[:0]; len(b.ready) > 0 {
+	if len(b.ready) > 0 {
 		b.kick()
 	}
 }
 
+// ask notes which of a lane's waiters the next call is for.
+func (b *Budget) ask(l *lane, plans *planList) *asked {
+	b.asked = slices.Grow(b.asked, 1)[:len(b.asked)+1] // keeps the buffer of the last call
+	a := &b.asked[len(b.asked)-1]
+	*a = asked{lane: l, waiters: a.waiters[:0]}
+	a.plan, a.number = plans.add(l.target)
+	for _, w := range l.waiters {
+		if len(a.waiters) == cmp.Or(l.width, mostBatch) {
+			break
+		}
+		if !w.gone {
+			a.waiters = append(a.waiters, w)
+		}
+	}
+	if !l.slow {
+		plans.asking += len(a.waiters)
+	}
+	return a
+}
+
+func (a *asked) batch() store.Batch {
+	batch := store.Batch{Calls: len(a.waiters), Cost: make(store.Cost, 0, 2)}
+	for _, w := range a.waiters {
+		batch.Cost = batch.Cost.Plus(w.cost)
+	}
+	return batch
+}
+
+// buildGrant makes the short call, if one lane asks and all has been plain for it.
+func (b *Budget) buildGrant(plans *planList, lanes []*lane) store.Call {
+	if len(lanes) != 1 || len(b.held) > 0 {
+		return nil
+	}
+	l := lanes[0]
+	if l.plain < 2 || l.live == 0 || len(b.plan(l.target).leased) > 0 {
+		return nil
+	}
+	return &store.Grant{Batch: b.ask(l, plans).batch(), Reserve: reserves[l.rank]}
+}
+
 func (b *Budget) buildAsks(v *view, plans *planList, lanes []*lane) store.Call {
-	call, now := &store.Acquire{}, b.c.now()
-	b.asked = b.asked[:0]
+	call, now := &store.Acquire{Seed: b.c.seed}, b.c.now()
 	for _, l := range lanes {
 		unwoken := l.behind && !l.woken && l.due != 0 && l.due <= now
 		l.stopTimer()
@@ -77,16 +125,9 @@ func (b *Budget) buildAsks(v *view, plans *planList, lanes []*lane) store.Call {
 			}
 			continue
 		}
-		b.asked = slices.Grow(b.asked, 1)[:len(b.asked)+1] // keeps the buffer of the last call
-		a := &b.asked[len(b.asked)-1]
-		a.lane, a.unwoken = l, unwoken
-		ask := b.buildAsk(a, now)
-		a.plan, ask.Plan = plans.add(l.target)
-		ask.Weight = cmp.Or(v.workflows[l.workflow].Weight, 1)
-		call.Asks = append(call.Asks, ask)
-		if !l.slow {
-			plans.asking += len(a.waiters)
-		}
+		a := b.ask(l, plans)
+		a.unwoken = unwoken
+		call.Asks = append(call.Asks, b.buildAsk(v, a, now))
 	}
 	if call.Asks == nil && call.Leaving == nil {
 		return nil
@@ -96,24 +137,14 @@ func (b *Budget) buildAsks(v *view, plans *planList, lanes []*lane) store.Call {
 
 // buildAsk names a lane's first waiters. While there has been room, it offers
 // all of them as one batch too, which the store charges in one step.
-func (b *Budget) buildAsk(a *asked, now instant) store.Ask {
+func (b *Budget) buildAsk(v *view, a *asked, now instant) store.Ask {
 	l := a.lane
-	ask := store.Ask{Flow: l.flow, Reserve: reserves[l.rank], Head: l.head, Try: l.try}
-	most := cmp.Or(l.width, mostBatch)
-	a.waiters = a.waiters[:0]
-	for _, w := range l.waiters {
-		if len(a.waiters) == most {
-			break
-		}
-		if !w.gone {
-			a.waiters = append(a.waiters, w)
-		}
+	ask := store.Ask{
+		Plan: a.number, Flow: l.flow, Weight: cmp.Or(v.workflows[l.workflow].Weight, 1),
+		Reserve: reserves[l.rank], Head: l.head, Try: l.try,
 	}
 	if l.width == 0 && len(a.waiters) > 1 {
-		ask.Batch = &store.Batch{Calls: len(a.waiters)}
-		for _, w := range a.waiters {
-			ask.Batch.Cost = ask.Batch.Cost.Plus(w.cost)
-		}
+		ask.Batch = new(a.batch())
 	}
 	for _, w := range a.waiters[:min(len(a.waiters), cmp.Or(l.width, 2))] {
 		if w.ticket == 0 {
@@ -132,6 +163,7 @@ func (b *Budget) newLane(key laneKey) *lane {
 	l.id = b.c.listener.add(b, l)
 	l.owner = fmt.Sprintf(" %s %d", b.c.id, l.id)
 	b.lanes[key] = l
+	b.join()
 	return l
 }
 
@@ -147,6 +179,9 @@ func (b *Budget) apply(a *asked, verdict store.Verdict, at int64) {
 		}
 	}
 	l.head, l.behind, l.width = verdict.Head, verdict.Why == store.InLine, 0
+	if l.plain++; !verdict.Plain {
+		l.plain = 0
+	}
 	if a.unwoken && !l.behind && !l.woken {
 		b.c.listener.hearing.Store(false) // its turn came and nobody said so
 	}

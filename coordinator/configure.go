@@ -41,6 +41,11 @@ func (c *Coordinator) Declare(ctx context.Context, spec Spec) (*Budget, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !c.transient {
+		b.mu.Lock()
+		b.join()
+		b.mu.Unlock()
+	}
 	if len(change.Outranked) > 0 {
 		c.log.Warn("declared limits are outranked by apply or set-limit", zap.String("budget", b.name),
 			zap.Stringers("declared", change.Outranked), zap.Stringers("in_force", change.Limits))

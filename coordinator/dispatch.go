@@ -71,7 +71,7 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 		}
 		b.seq++
 		*call.Head() = store.Header{
-			Stamp: v.stored.Stamp, Instance: b.c.id, Seq: b.seq, Seed: b.c.seed,
+			Stamp: v.stored.Stamp, Instance: b.c.id, Seq: b.seq,
 			Keep: millis(b.pulse.keep()), Waiting: b.waiting - plans.asking, Plans: plans.texts,
 		}
 		if len(b.held) > 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -105,4 +106,7 @@ func (b *Budget) changed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.wakeAll()
+	if b.waiting == 0 && b.pulse.next != 0 { // it will not ask, yet should know
+		b.beatBy(max(b.c.now(), b.pulse.last+time.Second))
+	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
 
-// Permit is one grant. It holds an estimated cost, and any lease, until Done or
-// Cancel ends it; ending it again does nothing.
+// Permit is one grant. It holds an estimated cost, and any lease, until Done,
+// Release or Cancel ends it; ending it again does nothing.
 type Permit struct {
 	budget *Budget
 	grant  *grant
@@ -56,6 +56,10 @@ func (p *Permit) Done(ctx context.Context, actual bucket.Cost) error {
 	p.budget.awaitSent(ctx, p.settle(canonical(room[:0], actual), !p.observed))
 	return err
 }
+
+// Release ends a permit whose outcome is unknown: it keeps its estimate, and
+// counts as neither a success nor a throttle.
+func (p *Permit) Release(ctx context.Context) { p.budget.awaitSent(ctx, p.settle(nil, false)) }
 
 // Cancel ends a permit whose call was never made, and gives its whole cost back.
 func (p *Permit) Cancel(ctx context.Context) {

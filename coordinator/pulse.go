@@ -66,6 +66,19 @@ func (b *Budget) use(key laneKey, cost store.Cost) {
 	b.beatBy(max(p.last+p.busy(len(b.held) > 0), 1))
 }
 
+// join starts the heartbeat, if it is not running. The caller holds b.mu.
+func (b *Budget) join() {
+	if b.pulse.next != 0 {
+		return
+	}
+	if b.c.transient { // most are gone before then
+		b.beatBy(b.c.now() + busyBeat)
+	} else if b.pulse.beats == 0 {
+		b.pulse.due = true
+		b.kick()
+	}
+}
+
 // beatBy plans a heartbeat, unless one comes sooner. The caller holds b.mu.
 func (b *Budget) beatBy(t instant) {
 	p := &b.pulse
@@ -106,16 +119,10 @@ func usageRow(k usageKey, cost store.Cost) store.Usage {
 func (b *Budget) sendBeat() {
 	var beat *store.Beat
 	reply, err := b.exchange(func(_ *view, plans *planList) store.Call {
-		if beat == nil && !b.pulse.due {
-			// A lasting instance joins the fleet with its first call.
-			if b.pulse.next == 0 && b.pulse.beats == 0 && b.seq > 0 {
-				b.beatBy(b.c.now() + busyBeat)
-			}
-			if b.pulse.due = b.pulse.beats == 0 && b.seq > 0 && !b.c.transient; !b.pulse.due {
+		if beat == nil {
+			if !b.pulse.due {
 				return nil
 			}
-		}
-		if beat == nil {
 			b.forgetIdle()
 			beat = b.takeBeat()
 		}
@@ -132,6 +139,7 @@ func (b *Budget) sendBeat() {
 	}
 	p := &b.pulse
 	if p.beats++; err != nil {
+		p.beats = 0
 		return // the budget is gone; its next use starts the heartbeat again
 	}
 	p.share, p.fleet = reply.Share, reply.Fleet
@@ -170,6 +178,9 @@ func (b *Budget) forgetIdle() {
 		} else {
 			l.used, active[l.target] = false, true
 		}
+	}
+	if b.pulse.targets == nil {
+		active[target{}] = true
 	}
 	if len(active) > 0 {
 		b.pulse.targets = slices.Collect(maps.Keys(active))[:min(len(active), mostLanes)]

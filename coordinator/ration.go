@@ -66,7 +66,7 @@ func (b *Budget) divide(p *plan, scope store.Scope, home bool, now instant) map[
 		full, meter := float64(cmp.Or(l.Allowed, l.Amount)), record.Meters[l.ID]
 		switch l.Kind {
 		case bucket.Paced, bucket.Burst:
-			rations[l.ID] = paced(l.Unit, l.Rate)
+			rations[l.ID] = paced(l.Unit, float64(l.Rate))
 		case bucket.Rolling:
 			rations[l.ID] = allowance(l.Unit, full-meter.Used, full, o.since+duration(l.Period), l.Period)
 		case bucket.Calendar:

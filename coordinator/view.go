@@ -130,7 +130,7 @@ func (v *view) counted(limit bucket.Limit, now int64) store.Limit {
 	}
 	switch limit.Kind {
 	case bucket.Paced, bucket.Burst:
-		l.Rate = float64(limit.Amount) * fraction / float64(l.Period)
+		l.Rate = float32(float64(limit.Amount) * fraction / float64(l.Period))
 	case bucket.Calendar:
 		from, to := limit.Window(time.UnixMilli(now))
 		l.From, l.To = from.UnixMilli(), to.UnixMilli()

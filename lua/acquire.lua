@@ -5,18 +5,17 @@
 --         plan, flow, weight, reserve, head (its place so far), turns (its first
 --         waiters: cost, ticket, waited), more (others wait behind those), batch
 --         (all its waiters as one turn), and try (take no place).
--- answer: asks, each with granted, and marks, report and probe for the permits.
+-- answer: asks, each with granted, and marks, report and probe for the permits,
+--         and plain if grant is likely to do next time.
 --         If a waiter remains: why (pause, stop, limit, lease, line, full or
 --         next), wait, its head, and the pause or limit that holds it up.
 
 --- include once
+--- include announce
 --- include pauses
 
 -- How long a probe has to answer before another may go.
 local PROBE = 30000
-
--- A budget with this many records takes no new scope.
-local MOST_RECORDS = 50000
 
 -- Reads what a plan's pauses ask. Returns a refusal, or else what they make of
 -- a grant: probes and ramps to note, whether its outcome is wanted, and whether
@@ -112,7 +111,7 @@ local function stand(scope, ask, turn, refusal)
 end
 
 -- Takes a turn's cost from every scope. Returns the time that it takes at the slowest pace.
-local function take(instance, list, ask, turn, weighed)
+local function take(list, ask, turn, weighed)
   local slowest = 0
   for _, scope in ipairs(list) do
     if weighed or scope.record.line then
@@ -142,7 +141,7 @@ local function has_room(list, batch)
 end
 
 -- Serves a lane's waiters one by one. Returns how many it granted, and why no more.
-local function serve_each(instance, list, home, ask, after)
+local function serve_each(list, home, ask, after)
   -- Turns of under a millisecond are too short to hand from process to process.
   local keeps_turn = false
   for i, turn in ipairs(ask.turns) do
@@ -165,7 +164,7 @@ local function serve_each(instance, list, home, ask, after)
         return i - 1, refusal
       end
     end
-    local interval = take(instance, list, ask, turn, after)
+    local interval = take(list, ask, turn, after)
     keeps_turn = interval > 0 and interval < 1
     if after then
       climb(after, interval)
@@ -177,13 +176,13 @@ local function serve_each(instance, list, home, ask, after)
   return #ask.turns
 end
 
-local function serve(instance, ask)
+local function serve(ask)
   local plan = call.plans[ask.plan]
   local refusal, after = read_pauses(plan)
-  local narrowest = plan.scopes[1].name
-  if not refusal and narrowest ~= '' and not state.get('scope:' .. narrowest)
-    and redis.call('HLEN', STATE) >= MOST_RECORDS then
-    refusal = { why = 'full', wait = 60000, floor = 60000 }
+  local narrowest = plan.scopes[1]
+  if not refusal and narrowest.name ~= '' and not state.get('scope:' .. narrowest.name) then
+    sweep() -- each new scope pays for removing old ones
+    refusal = not state.has_room('scope:' .. narrowest.name) and { why = 'full', wait = 60000, floor = 60000 }
   end
   if refusal then
     return refusal
@@ -199,10 +198,10 @@ local function serve(instance, ask)
     batch.reserve = ask.reserve
   end
   if batch and not (after and (next(after.probes) or next(after.ramps))) and has_room(list, batch) then
-    take(instance, list, ask, batch)
+    take(list, ask, batch)
     answer = { granted = batch.calls }
   else
-    local granted, why = serve_each(instance, list, home, ask, after)
+    local granted, why = serve_each(list, home, ask, after)
     answer = why or {}
     answer.granted = granted
   end
@@ -213,6 +212,7 @@ local function serve(instance, ask)
       answer.marks = answer.marks or {}
       table.insert(answer.marks, { id = mirror.id, spent = mirror.spent })
     end
+    answer.plain = not (answer.why or ask.head or record.mirrors or record.guess or after and after.recent) or nil
     answer.report = (after and after.report) or (record.guess and record.guess.starting) or nil
     for field, pause in pairs(after and after.probes or NONE) do
       pause.probe = now + (pause.stop and PROBE or 86400000)
@@ -223,7 +223,7 @@ local function serve(instance, ask)
   return answer
 end
 
-return once(function(instance)
+return once(function()
   for _, head in ipairs(call.leaving or NONE) do
     line.leave(head)
   end
@@ -233,7 +233,7 @@ return once(function(instance)
       line.leave(ask.head)
     end
     answers = answers or {}
-    answers[i] = serve(instance, ask)
+    answers[i] = serve(ask)
   end
   return answers and { asks = answers }
-end)
+end, announce)

@@ -7,9 +7,10 @@
 -- answer: share, and fleet (how many instances there are).
 
 --- include once
+--- include announce
 --- include usage
 
-return once(function(instance)
+return once(function()
   usage.note(call.usage, call.granted, call.throttled)
   sweep()
   for _, field in ipairs(call.watch or NONE) do
@@ -19,7 +20,7 @@ return once(function(instance)
     for _, head in ipairs(call.leaving or NONE) do
       line.leave(head)
     end
-    dismiss('instance:' .. call.instance, instance)
+    dismiss(own, instance)
     return
   end
 
@@ -34,4 +35,4 @@ return once(function(instance)
   instance.seen = now
   fleet.share = others + instance.share
   return { share = instance.share, fleet = fleet.size }
-end)
+end, announce)

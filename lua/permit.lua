@@ -6,6 +6,7 @@
 -- answer: permit, unless it has ended or expired; ends, when it will.
 
 --- include once
+--- include announce
 
 -- A permit without leases holds nobody up, so it can wait long for its cost.
 local PATIENCE = 3600000
@@ -27,4 +28,4 @@ return once(function()
     state.save(field, record, now + (record.held and LEASE or PATIENCE))
   end
   return { permit = record.permit, ends = record.keep }
-end)
+end, announce)

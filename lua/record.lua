@@ -5,6 +5,7 @@
 -- answer: skipped, if it was imported before; recovered, as from settle.
 
 --- include once
+--- include limits
 --- include recover
 --- include usage
 

@@ -22,22 +22,23 @@ end
 
 -- The slots may be older news than the total; what they do not explain is dated last.
 local function restore_tally(scope, limit, meter, old)
-  local span = tally.span(limit)
-  local slots = (remembered(tally.field(scope, limit)) or { slots = {} }).slots
-  local unexplained = old.used
-  for _, slot in ipairs(slots) do
-    slot[2] = slot[1] >= (old.oldest or old.last) and math.min(slot[2], unexplained) or 0
-    unexplained = unexplained - slot[2]
+  local closed = remembered(tally.field(scope, limit)) or { slots = '' }
+  local charges, unexplained = {}, old.used
+  for i = 1, slots.count(closed) do
+    local time, amount = slots.get(closed, i)
+    amount = time >= (old.oldest or old.last) and math.min(amount, unexplained) or 0
+    unexplained = unexplained - amount
+    charges[i] = { at = time, amount = amount }
   end
-  table.insert(slots, { old.last, unexplained })
+  table.insert(charges, { at = old.last, amount = unexplained })
   local missing = -tally.used(scope, limit, meter)
-  for _, slot in ipairs(slots) do
-    missing = missing + (slot[1] > now - span and slot[2] or 0)
+  for _, charge in ipairs(charges) do
+    missing = missing + (charge.at > now - tally.span(limit) and charge.amount or 0)
   end
-  for i = #slots, 1, -1 do
-    local amount = math.min(missing, slots[i][2])
+  for i = #charges, 1, -1 do
+    local amount = math.min(missing, charges[i].amount)
     if amount > 0 then
-      meters.charge(scope, limit, amount, { at = slots[i][1] })
+      meters.charge(scope, limit, amount, charges[i])
       missing = missing - amount
     end
   end
@@ -71,17 +72,19 @@ if not head[1] then
   return 0
 end
 local epoch = tonumber(head[2])
-redis.call('HSET', PAUSES, 'born', head[1])
+local pauses_lost = redis.call('HEXISTS', PAUSES, 'born') == 0
+-- Whoever restored before may have missed a reset or a resume.
+local overruled = call.epoch > epoch and head[3]
+if pauses_lost or overruled then
+  redis.call('HSET', STATE, 'born', call.restamp, 'stamp', call.restamp)
+  redis.call('HSET', PAUSES, 'born', call.restamp)
+end
 if call.epoch < epoch then
   return 0
-elseif call.epoch > epoch then
-  redis.call('HSET', STATE, 'epoch', call.epoch)
-  if head[3] then
-    -- Whoever restored before had missed a reset or a resume.
-    clear()
-    redis.call('HSET', STATE, 'born', call.restamp, 'stamp', call.restamp)
-  end
+elseif overruled then
+  clear()
 end
+redis.call('HSET', STATE, 'epoch', call.epoch)
 
 for _, plan in ipairs(call.plans) do
   for _, scope in ipairs((scopes.of(plan))) do
@@ -96,7 +99,7 @@ for field in pairs(call.records or {}) do
     restore_pause(field, remembered(field))
   end
 end
-if call.lost and not head[3] then
+if pauses_lost or (call.lost and not head[3]) then
   redis.call('HSET', STATE, 'restored', now)
   local hold = { kind = 'restore', reason = 'the store lost this budget', by = call.by, strikes = 0 }
   pauses.begin(hold, SETTLING)

@@ -7,12 +7,14 @@
 -- answer: recovered, the kind of pause that a probe ended.
 
 --- include once
+--- include announce
 --- include recover
+--- include refunds
 
 local function refund(scope, cost, at)
   for _, limit in ipairs(scope.limits) do
     if cost[limit.unit] then
-      meters.refund(scope, limit, cost[limit.unit], at)
+      refund_meter(scope, limit, cost[limit.unit], at)
     end
   end
   for _, mirror in ipairs(scope.record.mirrors or NONE) do
@@ -124,4 +126,4 @@ return once(function()
     end
   end
   return recovered and { recovered = recovered }
-end)
+end, announce)

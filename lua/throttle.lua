@@ -7,6 +7,8 @@
 -- answer: ends, kind, and fresh: whether this was a new strike.
 
 --- include once
+--- include meters
+--- include guess
 --- include pauses
 --- include changed
 
@@ -73,6 +75,9 @@ local function slow_down(plan, pause, fresh)
 end
 
 return once(function()
+  if not state.has_room(call.field) then
+    call.field = 'pause:' -- too wide is safer than not at all
+  end
   local pause = state.get(call.field) or { since = 0, ends = 0, strikes = 0 }
   -- Calls that were already in flight when the pause began are the same strike.
   local fresh = call.at and call.at > pause.since or not call.at and now >= pause.ends

@@ -5,12 +5,12 @@
 -- check that it did. The caller's own lanes are told in its answer.
 local function announce(scope, answer)
   local function wake(head, wait)
-    local instance, lane = line.owner(head)
-    if instance == call.instance then
+    local id, lane = line.owner(head)
+    if id == call.instance then
       answer.wakes = answer.wakes or {}
       table.insert(answer.wakes, { lane = tonumber(lane), wait = wait })
     else
-      redis.pcall('PUBLISH', 'ratebudget:wake:' .. instance, string.format('%s %d', lane, wait))
+      redis.pcall('PUBLISH', 'ratebudget:wake:' .. id, string.format('%s %d', lane, wait))
     end
   end
 

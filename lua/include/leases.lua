@@ -7,8 +7,8 @@ local leases = {}
 function leases.add(holder, name, n)
   local scope = scopes.open(name)
   local held = holder.held or {}
-  local own = (held[name] or 0) + n
-  held[name] = own > 0 and own or nil
+  local total = (held[name] or 0) + n
+  held[name] = total > 0 and total or nil
   holder.held = next(held) and held or nil
   scope.record.leases = math.max(0, (scope.record.leases or 0) + n)
   scope.freed = scope.freed or n < 0

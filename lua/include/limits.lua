@@ -11,9 +11,7 @@ local limits = {}
 function limits.wait(scope, turn)
   local longest, which = 0, nil
   for _, limit in ipairs(scope.limits) do
-    local amount = turn.cost[limit.unit] or 0
-    local wait = turn.calls > 1 and amount > (limit.allowed or limit.amount) and 1
-      or meters.wait(scope, limit, amount, turn)
+    local wait = meters.wait(scope, limit, turn.cost[limit.unit] or 0, turn)
     if wait > longest then
       longest = wait
       which = limit

@@ -70,20 +70,20 @@ local function is_absent(queue, head)
   local id = line.owner(head)
   local field = 'instance:' .. id
   if head ~= queue.front then
-    local instance = state.get(field)
-    return not instance or instance.absent
+    local holder = state.get(field)
+    return not holder or holder.absent
   elseif now <= queue.due + line.GRACE then
     return false
   end
-  local instance = id ~= call.instance and state.get(field)
-  if instance then
-    state.save(field, instance, now).absent = true
+  local holder = id ~= call.instance and state.get(field)
+  if holder then
+    state.save(field, holder, now).absent = true
   end
   return true
 end
 
--- Returns the first two heads, dropping absent ones but never own.
-function line.front(scope, own)
+-- Returns the first two heads, dropping absent ones but never the asker.
+function line.front(scope, asker)
   local queue = scope.record.line
   local flow, dropped = first_flow(queue), 0
   while flow do
@@ -91,7 +91,7 @@ function line.front(scope, own)
     local heads = redis.call('ZRANGEBYLEX', LINE, '[' .. from, '(' .. from .. '~', 'LIMIT', 0, 2)
     if not heads[1] then
       flow.heads = 0
-    elseif heads[1] == own or dropped == 32 or not is_absent(queue, heads[1]) then
+    elseif heads[1] == asker or dropped == 32 or not is_absent(queue, heads[1]) then
       return heads[1], heads[2]
     else
       line.leave(heads[1])

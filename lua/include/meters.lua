@@ -17,6 +17,8 @@ function meters.of(scope, limit)
   if not meter or (limit.from and limit.from > meter.from) then
     meter = { used = 0, from = limit.from }
     all[limit.id] = meter
+  elseif meter.level and meter.level > limit.amount then
+    meter.level = limit.amount -- it has been lowered
   end
   return meter
 end
@@ -29,7 +31,7 @@ function meters.used(scope, limit)
   if limit.kind == 'burst' then
     return limit.amount - pace.level(meter, limit.rate, limit.amount)
   end
-  return tally.used(scope, limit, meter)
+  return limit.kind == 'calendar' and meter.used or tally.used(scope, limit, meter)
 end
 
 -- How long until a limit has room for amount. A turn's reserve is the fraction
@@ -41,7 +43,9 @@ function meters.wait(scope, limit, amount, turn)
   end
   local meter = meters.of(scope, limit)
   local ahead = turn.calls > 1 and amount or 0
-  if kind == 'burst' then
+  if ahead >= (limit.allowed or limit.amount) * turn.reserve then
+    return 1 -- too large a batch: its calls go one by one
+  elseif kind == 'burst' then
     local short = meters.used(scope, limit) + amount - limit.amount
     return short > 0 and short / limit.rate + math.max(0, meter.at and meter.at - now or 0) or 0
   elseif kind == 'paced' then
@@ -80,26 +84,6 @@ function meters.charge(scope, limit, amount, turn)
     scopes.keep(scope, now + tally.span(limit))
     if kind == 'paced' and not turn.at then
       pace.charge(meter, limit.rate, amount, turn)
-    end
-  end
-end
-
-function meters.refund(scope, limit, amount, at)
-  local kind = limit.kind
-  if kind == 'concurrent' then
-    return
-  end
-  local meter = meters.of(scope, limit)
-  if kind == 'calendar' then
-    meter.used = math.max(0, meter.used - (at >= meter.from and amount or 0))
-  elseif kind == 'burst' then
-    -- A bucket that has been nearly full since would have spilled what refilled.
-    local spilled = (meter.high or 0) > at and limit.rate * (now - at) or 0
-    pace.set(meter, math.min(limit.amount, pace.level(meter, limit.rate, limit.amount) + math.max(0, amount - spilled)))
-  else
-    local back = tally.refund(scope, limit, meter, amount, at)
-    if kind == 'paced' and back > 0 then
-      pace.refund(meter, limit.rate, back)
     end
   end
 end

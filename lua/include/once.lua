@@ -1,42 +1,9 @@
---- include none
---- include call
+--- include begin
 --- include sweep
---- include announce
 
--- Runs an operation once, however often it is sent. An instance numbers its
--- calls and makes one at a time, so its record need only hold the last answer.
---
--- call:  stamp (of the spec that the caller has), instance, seq, keep (ms to
---        remember the instance), held (its leases by scope), waiting, and plans.
--- plan:  what applies to one kind of request: scopes { name, limits }, the index
---        of its home scope, pauses (fields), and from and to, between which its
---        calendar windows are right.
--- reply: { now } if the caller must load the spec again. Otherwise now, the
---        instance's record with the answer in it, and then the fields and texts
---        of the plans' records, which the caller keeps against a lost store.
-local function once(operation)
-  local own = 'instance:' .. call.instance
-  local fields, pause_fields = { 'stamp', own }, { 'born' }
-  for _, plan in ipairs(call.plans or NONE) do
-    if plan.to and (now < plan.from or now >= plan.to) then
-      return { now }
-    end
-    for _, scope in ipairs(plan.scopes) do
-      fields[#fields + 1] = 'scope:' .. scope.name
-    end
-    for _, field in ipairs(plan.pauses) do
-      pause_fields[#pause_fields + 1] = field
-    end
-  end
-  local stamp, born = state.prefetch(STATE, fields), state.prefetch(PAUSES, pause_fields)
-  local instance = state.get(own)
-  local texts = state.texts
-  if instance and call.seq <= instance.seq then
-    return { now, texts[own] }
-  elseif stamp ~= call.stamp or not born then
-    return { now }
-  end
-
+-- Runs the operation of a numbered call, which returns its answer. One that can
+-- move a line passes announce too.
+local function once(operation, announce)
   if not instance then
     sweep()
     instance = {}
@@ -44,29 +11,14 @@ local function once(operation)
   if call.held or instance.held then
     leases.set(instance, call.held or NONE)
   end
-  instance.seq = call.seq
-  instance.waiting = call.waiting
   instance.absent = nil
   state.save(own, instance, now)
-  local answer = operation(instance) or { done = true }
-  for _, scope in pairs(scopes.opened) do
+  local answer = operation() or { done = true }
+  for _, scope in pairs(announce and scopes.opened or NONE) do
     if scope.record.line then
       announce(scope, answer)
     end
   end
-  instance.answer = answer
-  instance.keep = now + (instance.held and LEASE or call.keep)
   scopes.save()
-  state.commit()
-
-  local reply = { now, texts[own] or '{}' }
-  for _, list in ipairs({ fields, pause_fields, call.watch }) do
-    for _, field in ipairs(list) do
-      if field ~= own and texts[field] then
-        reply[#reply + 1] = field
-        reply[#reply + 1] = texts[field]
-      end
-    end
-  end
-  return reply
+  return finish(answer)
 end

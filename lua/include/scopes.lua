@@ -32,8 +32,9 @@ end
 function scopes.save()
   local IDLE = 3600000
   for name, scope in pairs(scopes.opened) do
-    if next(scope.record) then
-      state.save('scope:' .. name, scope.record, now + IDLE)
+    local field = 'scope:' .. name
+    if next(scope.record) and (name == '' or state.has_room(field)) then
+      state.save(field, scope.record, now + IDLE)
     end
   end
 end

@@ -9,6 +9,13 @@ local state = { records = {}, texts = {}, saved = {} }
 -- How long a silent holder keeps its leases.
 local LEASE = 12000
 
+-- Holders of leases are listed for the sweep apart, below zero, so that they
+-- never queue behind other records.
+local HOLDERS = -1e13
+
+-- The most records that either hash takes.
+local MOST_RECORDS = 50000
+
 function state.key(field)
   return string.sub(field, 1, 6) == 'pause:' and PAUSES or STATE
 end
@@ -49,6 +56,16 @@ function state.delete(field)
   state.saved[field] = true
 end
 
+-- An instance may take a lease at any time, so it is looked at once a lease.
+function state.list(field, record)
+  local holds = record.seq or record.held
+  redis.call('ZADD', EXPIRY, holds and HOLDERS + math.min(record.keep, now + LEASE) or record.keep, field)
+end
+
+function state.has_room(field)
+  return state.get(field) or redis.call('HLEN', state.key(field)) < MOST_RECORDS
+end
+
 function state.commit()
   local writes = {}
   for field in pairs(state.saved) do
@@ -59,7 +76,7 @@ function state.commit()
       redis.call('ZREM', EXPIRY, field)
     else
       if not state.texts[field] then
-        redis.call('ZADD', EXPIRY, now + LEASE, field)
+        state.list(field, record)
       end
       if key == PAUSES then
         redis.call('HSET', key, field, text)

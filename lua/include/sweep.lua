@@ -25,13 +25,18 @@ local function sweep()
       end
     end
   end
-  for _, field in ipairs(redis.call('ZRANGEBYSCORE', EXPIRY, 0, now, 'LIMIT', 0, 16)) do
-    local record = state.get(field)
-    if not record or (record.keep <= now and not scopes.opened[string.match(field, '^scope:(.*)') or false]) then
-      dismiss(field, record or {})
-    else
-      -- An instance may take a lease at any time, so it is looked at once a lease.
-      redis.call('ZADD', EXPIRY, record.seq and math.min(record.keep, now + LEASE) or record.keep, field)
+  for _, base in ipairs({ HOLDERS, 0 }) do
+    for _, field in ipairs(redis.call('ZRANGEBYSCORE', EXPIRY, base, base + now, 'LIMIT', 0, 16)) do
+      local record = state.get(field)
+      local in_use = record and ((record.leases or 0) > 0 or scopes.opened[string.match(field, '^scope:(.*)') or false])
+      if in_use then
+        record.keep = math.max(record.keep, now + LEASE)
+      end
+      if record and record.keep > now then
+        state.list(field, record)
+      else
+        dismiss(field, record or {})
+      end
     end
   end
 end

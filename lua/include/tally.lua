@@ -1,4 +1,5 @@
 --- include state
+--- include slots
 
 -- The rolling count of one limit: what was spent in the last period, in about a
 -- hundred slots. The meter has the total and the open slot; closed slots are a
@@ -11,7 +12,7 @@ function tally.span(limit)
   return period + math.ceil(math.min(5000, math.max(period / 100, math.min(40, period / 25))))
 end
 
-local function same_slot(limit, a, b)
+function tally.same_slot(limit, a, b)
   local width = math.ceil(limit.period / 100)
   return math.floor(a / width) == math.floor(b / width)
 end
@@ -20,28 +21,35 @@ function tally.field(scope, limit)
   return 'slots:' .. scope.name .. '\n' .. limit.id
 end
 
--- Returns the closed slots, oldest first, as { time, amount } pairs to change in place.
 function tally.closed(scope, limit)
   local field = tally.field(scope, limit)
-  return state.save(field, state.get(field) or { slots = {} }, now + tally.span(limit)).slots
+  return state.save(field, state.get(field) or { slots = '' }, now + tally.span(limit))
 end
 
 function tally.used(scope, limit, meter)
-  if meter.last then
-    local horizon = now - tally.span(limit)
-    if meter.oldest and meter.oldest <= horizon then
-      local slots = tally.closed(scope, limit)
-      while slots[1] and slots[1][1] <= horizon do
-        meter.used = meter.used - table.remove(slots, 1)[2]
-      end
-      meter.oldest = slots[1] and slots[1][1]
-    end
-    if not meter.oldest then
-      meter.open = meter.last > horizon and meter.open or 0
-      meter.used = meter.open
-    end
+  if not meter.last then
+    return 0
   end
-  return meter.used or 0
+  local horizon = now - tally.span(limit)
+  if meter.oldest and meter.oldest <= horizon then
+    local closed, expired = tally.closed(scope, limit), 0
+    meter.oldest = nil
+    while not meter.oldest and expired < slots.count(closed) do
+      local time, amount = slots.get(closed, expired + 1)
+      if time > horizon then
+        meter.oldest = time
+      else
+        meter.used = meter.used - amount
+        expired = expired + 1
+      end
+    end
+    slots.splice(closed, 0, expired)
+  end
+  if not meter.oldest then
+    meter.open = meter.last > horizon and meter.open or 0
+    meter.used = meter.open
+  end
+  return meter.used
 end
 
 -- How long until at most room is used.
@@ -50,63 +58,52 @@ function tally.wait(scope, limit, meter, room)
   if excess <= 0 then
     return 0
   end
-  for _, slot in ipairs(tally.closed(scope, limit)) do
-    excess = excess - slot[2]
+  local closed = tally.closed(scope, limit)
+  for i = 1, slots.count(closed) do
+    local time, amount = slots.get(closed, i)
+    excess = excess - amount
     if excess <= 0 then
-      return slot[1] + tally.span(limit) - now
+      return time + tally.span(limit) - now
     end
   end
   return meter.last + tally.span(limit) - now
 end
 
-local function close(scope, limit, meter, at, amount)
-  local slots = tally.closed(scope, limit)
-  local i = #slots
-  while i > 0 and slots[i][1] > at and not same_slot(limit, slots[i][1], at) do
+-- Adds to the closed slot of a time. A negative amount takes back no more than
+-- the slot holds. Returns the change.
+function tally.adjust(scope, limit, meter, amount, at)
+  local closed = tally.closed(scope, limit)
+  local i = slots.count(closed)
+  while i > 0 do
+    local time, held = slots.get(closed, i)
+    if tally.same_slot(limit, time, at) then
+      slots.splice(closed, i - 1, 1, math.max(time, at), math.max(0, held + amount))
+      return math.max(amount, -held)
+    elseif time < at then
+      break
+    end
     i = i - 1
   end
-  if i > 0 and same_slot(limit, slots[i][1], at) then
-    slots[i] = { math.max(slots[i][1], at), slots[i][2] + amount }
-  else
-    table.insert(slots, i + 1, { at, amount })
+  if amount <= 0 then
+    return 0
   end
-  meter.oldest = slots[1][1]
+  slots.splice(closed, i, 0, at, amount)
+  meter.oldest = math.min(meter.oldest or at, at)
+  return amount
 end
 
 function tally.add(scope, limit, meter, amount, at)
   meter.used = tally.used(scope, limit, meter) + amount
-  if meter.last and same_slot(limit, meter.last, at) then
+  if meter.last and tally.same_slot(limit, meter.last, at) then
     meter.open = meter.open + amount
     meter.last = math.max(meter.last, at)
   elseif meter.last and at < meter.last then
-    close(scope, limit, meter, at, amount)
+    tally.adjust(scope, limit, meter, amount, at)
   else
     if meter.last and meter.open > 0 then
-      close(scope, limit, meter, meter.last, meter.open)
+      tally.adjust(scope, limit, meter, meter.open, meter.last)
     end
     meter.open = amount
     meter.last = at
   end
-end
-
--- Gives back to the slot that was charged, if it still counts. Returns how much.
-function tally.refund(scope, limit, meter, amount, at)
-  if tally.used(scope, limit, meter) == 0 then
-    return 0
-  end
-  local back = 0
-  if same_slot(limit, meter.last, at) then
-    back = math.min(amount, meter.open)
-    meter.open = meter.open - back
-  else
-    for _, slot in ipairs(tally.closed(scope, limit)) do
-      if same_slot(limit, slot[1], at) then
-        back = math.min(amount, slot[2])
-        slot[2] = slot[2] - back
-        break
-      end
-    end
-  end
-  meter.used = meter.used - back
-  return back
 end

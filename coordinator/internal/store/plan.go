@@ -34,7 +34,7 @@ type Limit struct {
 	Amount  int64       `json:"amount"`            // the most that it holds
 	Allowed int64       `json:"allowed,omitempty"` // a quota less its headroom
 	Period  int64       `json:"period,omitempty"`
-	Rate    float64     `json:"rate,omitempty"` // per millisecond, less the headroom
+	Rate    float32     `json:"rate,omitempty"` // per millisecond, less the headroom
 	From    int64       `json:"from,omitempty"` // a calendar limit's window
 	To      int64       `json:"to,omitempty"`
 }
