@@ -12,7 +12,6 @@ x-server: &server
     RATEBUDGET_REDIS: redis://:${REDIS_PASSWORD:?see docs/deploying.md}@redis:6379/0
     RATEBUDGET_TOKEN: ${RATEBUDGET_TOKEN:?see docs/deploying.md}
     RATEBUDGET_ADMIN_TOKEN: ${RATEBUDGET_ADMIN_TOKEN:?see docs/deploying.md}
-    RATEBUDGET_ALLOWED_HOSTS: ratebudget,server-1,server-2
   volumes:
     - ./deploy/config:/etc/ratebudget:ro
   networks:

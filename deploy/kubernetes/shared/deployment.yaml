@@ -26,10 +26,6 @@ spec:
           env:
             - {name: RATEBUDGET_CONFIG, value: /etc/ratebudget/ratebudget.yaml}
             - {name: RATEBUDGET_LISTEN, value: ":8429"}
-            - name: NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-            - name: RATEBUDGET_ALLOWED_HOSTS
-              value: ratebudget,ratebudget.$(NAMESPACE),ratebudget.$(NAMESPACE).svc,ratebudget.$(NAMESPACE).svc.cluster.local
             - name: RATEBUDGET_REDIS
               valueFrom: {secretKeyRef: {name: ratebudget, key: redis}}
             - name: RATEBUDGET_TOKEN
