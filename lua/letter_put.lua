@@ -1,15 +1,16 @@
 -- Stores a dead letter, unless it is there already or the queue is full.
 --
 -- keys:   the index, scored by arrival in microseconds, and the hash of letters.
--- call:   id, most_letters and most_bytes. The letter and its body are the third
---         and fourth arguments.
+-- call:   id, most_letters and most_bytes. The letter and its body follow as
+--         arguments of their own, since a body is not text.
 -- answer: "ok" or "full".
+
+local INDEX, LETTERS = KEYS[1], KEYS[2]
+local letter = table.remove(ARGV, 2)
+local body = table.remove(ARGV, 2)
 
 --- include call
 --- include now
-
-local INDEX, LETTERS = KEYS[1], KEYS[2]
-local letter, body = ARGV[3], ARGV[4]
 
 if redis.call('HEXISTS', LETTERS, 'letter:' .. call.id) == 1 then
   return 'ok'

@@ -77,8 +77,7 @@ func (b *Budget) runOnLetters(ctx context.Context, s script, call any, rest ...a
 	if err != nil {
 		return "", err
 	}
-	const storeClock = ""
-	answer, err := s().Run(ctx, b.rdb, []string{b.key("dead"), b.key("letters")}, append([]any{text, storeClock}, rest...)...).Text()
+	answer, err := s().Run(ctx, b.rdb, []string{b.key("dead"), b.key("letters")}, append([]any{text}, rest...)...).Text()
 	return LetterAnswer(answer), err
 }
 
