@@ -16,10 +16,14 @@ import (
 // Main runs one command and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, out: newScreen(stdout), errs: newScreen(stderr)}
+	return a.execute(args)
+}
+
+func (a *app) execute(args []string) int {
 	root := newRoot(a)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetOut(a.out)
+	root.SetErr(a.errs)
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	a.close()
