@@ -92,7 +92,7 @@ func (x *trip) deliver(use func(*http.Response) error) error {
 		return err
 	}
 	body := resp.Body
-	defer body.Close() //nolint:errcheck // only read
+	defer body.Close()
 	if err != nil {
 		return err
 	}

@@ -253,7 +253,7 @@ func TestTransportHoldsALeaseAsLongAsTheBody(t *testing.T) {
 				resp, err := rt.RoundTrip(transportRequest(t, line, transportStream).WithContext(ctx))
 				must(t, err)
 				time.Sleep(20 * sec)
-				w.refused(b, one, coordinator.ErrLimited)
+				_ = w.refused(b, one, coordinator.ErrLimited)
 				if abandoned {
 					cancel()
 				} else {
@@ -282,7 +282,7 @@ func TestTransportPassesAnUpgrade(t *testing.T) {
 		must(t, err)
 		echo, _ := io.ReadAll(io.LimitReader(resp.Body, 4))
 		is(t, "echo", string(echo), "ping")
-		w.refused(b, one, coordinator.ErrLimited)
+		_ = w.refused(b, one, coordinator.ErrLimited)
 		must(t, resp.Body.Close())
 		w.take(b, one)
 	})
@@ -369,7 +369,7 @@ func BenchmarkTransport(b *testing.B) {
 	c := coordinator.New(redis.NewClient(&redis.Options{Addr: redistest.Start(b).Addr}))
 	defer func() { _ = c.Close() }()
 	upstream := transportFunc(func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: 200, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(transportUsage))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(transportUsage))}, nil
 	})
 	for _, call := range []struct{ name, preset, line, body string }{
 		{"get", "", "GET /", ""},
@@ -396,7 +396,7 @@ func BenchmarkTransport(b *testing.B) {
 						req.Body = nil
 					}
 					resp, err := rt.RoundTrip(req)
-					if err != nil || resp.StatusCode != 200 {
+					if err != nil || resp.StatusCode != http.StatusOK {
 						b.Error(resp, err)
 						return
 					}
