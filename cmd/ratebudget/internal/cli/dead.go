@@ -83,7 +83,7 @@ func newDeadList(a *app) *cobra.Command {
 }
 
 func letterRow(l coordinator.Letter) []cell {
-	return []cell{bold.of(l.ID), dim.of(clock(l.Time)), plain.f("%.40s", work(l)), plain.of(cmp.Or(l.Workflow, "-")), plain.f("%.60s", l.Reason)}
+	return []cell{bold.of(l.ID), dim.of(clock(l.Time)), plain.of(clip(work(l), 32)), plain.of(cmp.Or(l.Workflow, "-")), plain.of(clip(l.Reason, 40))}
 }
 
 func work(l coordinator.Letter) string {

@@ -33,7 +33,7 @@ func drawList(s *screen, store string, all []standing) {
 func headline(b standing) string {
 	if len(b.Pauses) > 0 {
 		p := b.Pauses[0]
-		return fmt.Sprintf("%s left: %.60s", span(p.Until.Sub(b.Time)), cmp.Or(p.Reason, "paused by "+p.By))
+		return fmt.Sprintf("%s left: %s", span(p.Until.Sub(b.Time)), clip(cmp.Or(p.Reason, "paused by "+p.By), 28))
 	}
 	if i := slices.IndexFunc(b.Limits, func(l coordinator.LimitStatus) bool { return l.Pct == b.Pct }); i >= 0 {
 		return b.Limits[i].Limit
@@ -57,7 +57,8 @@ func drawAll(s *screen, store string, all []standing) {
 func drawStatus(s *screen, b standing) {
 	s.line(bold.of(b.Budget), tierStyle(b.Tier).of(string(b.Tier)), whereabouts(b.Store, len(b.Instances)))
 	for _, p := range b.Pauses {
-		s.line(purple.of(pauseText(p, b.Time)), plain.of(strings.TrimSuffix("by "+p.By+": "+p.Reason, ": ")))
+		s.line(purple.of(pauseText(p, b.Time)))
+		s.line(plain.of("  by " + strings.Join(present(p.By, p.Reason), ": ")))
 	}
 	for _, note := range notes(b) {
 		s.line(note)
@@ -94,9 +95,9 @@ func pauseText(p coordinator.PauseStatus, now time.Time) string {
 		what += " " + scope
 	}
 	if !p.ProbeAt.IsZero() && p.ProbeAt.Equal(p.Until) {
-		return fmt.Sprintf("%s (%s) until a probe succeeds, the next in %s,", what, p.Kind, span(p.Until.Sub(now)))
+		return fmt.Sprintf("%s (%s) until a probe succeeds, the next in %s", what, p.Kind, span(p.Until.Sub(now)))
 	}
-	return fmt.Sprintf("%s (%s) for another %s, until %s,", what, p.Kind, span(p.Until.Sub(now)), clock(p.Until))
+	return fmt.Sprintf("%s (%s) for another %s, until %s", what, p.Kind, span(p.Until.Sub(now)), clock(p.Until))
 }
 
 // notes are the lines of a status that apply only sometimes.

@@ -50,7 +50,11 @@ func exitCode(err error) int {
 
 // explain words an error. It may quote a misplaced argument, so URLs lose their credentials.
 func explain(err error) string {
-	return regexp.MustCompile(`://\S*@`).ReplaceAllString(err.Error(), "://")
+	text := err.Error()
+	if errors.As(err, new(*coordinator.WaitError)) {
+		text = clean(text) // it quotes a pause's reason, which must not start a line
+	}
+	return regexp.MustCompile(`://\S*@`).ReplaceAllString(text, "://")
 }
 
 // interruptible returns a context that SIGINT or SIGTERM ends, with the exit code

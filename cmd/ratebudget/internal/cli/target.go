@@ -142,7 +142,7 @@ func (a *app) exists(ctx context.Context, t target) error {
 	if t.local != nil {
 		return nil
 	}
-	_, err := a.fleet.Lookup(ctx, t.name)
+	_, err := a.fleet.Budget(t.name).Status(ctx, coordinator.Query{})
 	return a.unknown(ctx, t, err)
 }
 
@@ -157,7 +157,8 @@ func (a *app) writable(ctx context.Context) (*coordinator.Budget, error) {
 
 func (a *app) declare(ctx context.Context, t target) (*coordinator.Budget, error) {
 	if t.local == nil {
-		return a.fleet.Budget(t.name), a.exists(ctx, t)
+		b, err := a.fleet.Lookup(ctx, t.name)
+		return b, a.unknown(ctx, t, err)
 	}
 	if b, err := a.adopt(ctx, t); b != nil || err != nil {
 		return b, err

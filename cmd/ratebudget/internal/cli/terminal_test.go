@@ -35,7 +35,7 @@ func TestATerminalGetsTables(t *testing.T) {
 		{"status", `(?s)claude-max-5x ok .*Not in the store yet.*200 requests/5h +░{12} +0% +0/200`},
 		{"record 1200 --cost requests=100 -w nightly", `claude-max-5x ok \(100 of 200 requests\) on embedded:.*, 0 live instances`},
 		{"pause 30 --reason lunch", `Paused for (30m|29m5\ds), until`},
-		{"status", `(?s)Paused \(operator\) for another .* by .*: lunch.*Created anew.*█{6}░{6} +50%.*nightly +- +100 requests, 1,200 tokens`},
+		{"status", `(?s)Paused \(operator\) for another .*\n  by .*: lunch.*Created anew.*█{6}░{6} +50%.*nightly +- +100 requests, 1,200 tokens`},
 		{"list", `claude-max-5x +paused +█{6}░{6} +50% +0 +0 +0 +.* left: lunch`},
 		{"log", `pause +until .*; lunch`},
 		{"set-limit 150", `200 requests/5h -> 150 requests/5h`},
@@ -53,7 +53,7 @@ func TestStoredTextCannotDriveATerminal(t *testing.T) {
 	ours := regexp.MustCompile("\x1b\\[\\d+m")
 	for _, command := range []string{"status", "list", "log", "gate", "log --json", "wait"} {
 		shown, _ := run(strings.Fields(command)...)
-		if shown = ours.ReplaceAllString(shown, ""); strings.ContainsAny(shown, "\x1b\r\u009b\u202e\a") || !strings.Contains(shown, "fourfive") {
+		if shown = ours.ReplaceAllString(shown, ""); strings.ContainsAny(shown, "\x1b\r\u009b\u202e\a") || !strings.Contains(shown, "fourfive") || strings.Contains(shown, "\nthree") {
 			t.Errorf("%s shows %q", command, shown)
 		}
 	}

@@ -90,8 +90,12 @@ func (a *app) acquire(ctx context.Context, b *coordinator.Budget, call callFlags
 // countdown keeps one line up to date until ctx ends, and then wipes it.
 func countdown(ctx context.Context, s *screen, b *coordinator.Budget, q coordinator.Query) {
 	const wipe = "\r\x1b[K"
-	defer fmt.Fprint(s, wipe)
-	start := time.Now()
+	start, drawn := time.Now(), false
+	defer func() {
+		if drawn {
+			fmt.Fprint(s, wipe)
+		}
+	}()
 	for next := time.NewTimer(300 * time.Millisecond); ; next.Reset(time.Second) {
 		select {
 		case <-ctx.Done():
@@ -101,7 +105,8 @@ func countdown(ctx context.Context, s *screen, b *coordinator.Budget, q coordina
 		if status, err := b.Status(ctx, q); err == nil { // Acquire reports a failing store
 			columns, _ := s.size()
 			text := fmt.Sprintf("Waiting for %s (%v so far): %s", b.Name(), time.Since(start).Round(time.Second), holdup(status))
-			fmt.Fprintf(s, "%s%.*s", wipe, columns-1, clean(text))
+			fmt.Fprint(s, wipe+clip(clean(text), max(columns-1, 1)))
+			drawn = true
 		}
 	}
 }

@@ -46,6 +46,13 @@ func clock(t time.Time) string {
 	return t.Format(time.DateTime)
 }
 
+func clip(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return text
+}
+
 func scopeText(s coordinator.Scope) string {
 	if s.Key == "" {
 		return s.Model
