@@ -34,7 +34,8 @@ export const details = (b) =>
       }),
       table("Dead letters", b.records.letters, "None is stored.", {
         Time: (l) => clock(l.time, b.now),
-        Request: (l) => `${l.method} ${l.url}`,
+        ID: (l) => l.id,
+        Work: (l) => (l.request ? `${l.request.method} ${l.request.path}` : "a task"),
         Workflow: (l) => workflow(l.workflow),
         Reason: (l) => l.reason,
       }),

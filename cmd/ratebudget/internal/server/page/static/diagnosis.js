@@ -27,7 +27,7 @@ export const isIdle = (b) => tierOf(b) === "ok" && b.history.length === 0 && b.w
 /** Reports whether a limit can be used up, unlike one that only sets a pace. */
 export const isQuota = (limit) => limit.kind === "rolling" || limit.kind === "calendar";
 
-/** Returns a budget's problems, the longest first, each as {why, detail, label, until}. */
+/** Returns a budget's problems, the longest first, each as {why, detail, label, until, model}. */
 export function problems(b) {
   if (b.error) return [{ why: "Its state cannot be read", detail: b.error }];
   const spent = b.limits.filter((l) => isQuota(l) && l.pct >= 90).sort((x, y) => y.pct - x.pct);
@@ -42,15 +42,15 @@ function pauseProblem(b, p) {
     detail: phrases(p.reason, `since ${clock(p.since, b.now)}`, streak),
     label: stops.includes(p.kind) ? "next probe in" : "resumes in",
     until: Date.parse(p.until),
+    model: p.model,
   };
 }
 
 function quotaProblem(b, l) {
   const name = scope(l) ? `${limitName(l)} (${scope(l)})` : limitName(l);
-  if (l.room_in_ms === 0) {
-    return { why: `${Math.floor(l.pct)}% of ${name} is used`, detail: `${number(Math.max(0, l.amount - l.used))} ${l.unit} left` };
-  }
-  return { why: `${name} is used up`, detail: `${number(l.used)} of ${number(l.amount)}`, label: "room in", until: Date.parse(b.time) + l.room_in_ms };
+  const problem = { model: l.model, detail: `${number(Math.max(0, l.amount - l.used))} ${l.unit} left` };
+  if (l.room_in_ms === 0) return { ...problem, why: `${Math.floor(l.pct)}% of ${name} is used` };
+  return { ...problem, why: `${name} is used up`, label: "room in", until: Date.parse(b.time) + l.room_in_ms };
 }
 
 export const countdown = (b, until) => span(until - b.now);
@@ -66,11 +66,12 @@ export function activity(b) {
   );
 }
 
-/** Returns each workflow's share of recent use, largest first, in the unit of the fullest limit that has any. */
-export function shares(b) {
-  const total = (unit) => sum(b.usage, (u) => u.recent?.[unit] ?? 0);
+/** Returns each workflow's share of a budget or one model, largest first, in the unit of the fullest limit in recent use. */
+export function shares(b, model) {
+  const usage = b.usage.filter((u) => !model || u.model === model);
+  const total = (unit) => sum(usage, (u) => u.recent?.[unit] ?? 0);
   const unit = b.limits.toSorted((x, y) => y.pct - x.pct).map((l) => l.unit).find(total) ?? "requests";
-  const users = [...Map.groupBy(b.usage, (u) => u.workflow)]
+  const users = [...Map.groupBy(usage, (u) => u.workflow)]
     .map(([name, uses]) => ({ name: workflow(name), used: sum(uses, (u) => u.recent?.[unit] ?? 0) }))
     .filter((user) => user.used > 0)
     .map((user) => ({ ...user, pct: (100 * user.used) / total(unit) }))

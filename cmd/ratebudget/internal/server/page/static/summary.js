@@ -2,7 +2,7 @@
 
 import { countdown, inTrouble, isIdle, problems, shares, tierOf } from "./diagnosis.js";
 import { h } from "./dom.js";
-import { clock, count, sum } from "./format.js";
+import { clock, count, number, sum } from "./format.js";
 
 /** Returns {tone, title, text, action} for the worst thing that is known. */
 export function verdict({ budgets, failure, readAt }) {
@@ -10,16 +10,29 @@ export function verdict({ budgets, failure, readAt }) {
   if (!readAt) return { tone: "idle", title: "Loading…" };
   const [worst, ...others] = budgets.filter(inTrouble);
   if (worst) return trouble(worst, others);
-  if (budgets.length === 0) return { tone: "idle", title: "No budgets yet", text: "Add one under budgets in the configuration file, or declare one from Go." };
-  if (budgets.every(isIdle)) return { tone: "idle", title: "No traffic yet", text: "Calls show here within seconds." };
+  if (budgets.length === 0) return { tone: "idle", title: "No budgets yet", text: "Add one to the configuration file, or declare one in Go." };
+  if (budgets.every(isIdle)) return { tone: "idle", title: "No traffic", text: "Nothing has called in the last 5 minutes. New calls show here within seconds." };
+  return flowing(budgets);
+}
+
+function flowing(budgets) {
   const history = budgets.flatMap((b) => b.history);
-  const calls = count(sum(history, (a) => a.granted), "call");
-  return { tone: "ok", title: "Every budget is flowing", text: `${calls} granted and ${sum(history, (a) => a.throttled) || "none"} refused by an upstream in the last 5 minutes.` };
+  const [granted, refused] = [sum(history, (a) => a.granted), sum(history, (a) => a.throttled)];
+  const [busiest] = budgets.toSorted((x, y) => y.waiting - x.waiting);
+  return {
+    tone: "ok",
+    title: "Every budget is flowing",
+    text: [
+      `${count(granted, "call")} granted and ${refused ? number(refused) : "none"} refused in the last 5 minutes.`,
+      busiest.waiting > 0 && `The longest line is at ${busiest.budget}, with ${count(busiest.waiting, "caller")}.`,
+      ...budgets.flatMap((b) => problems(b).map((p) => `At ${b.budget}, ${p.why}.`)),
+    ].filter(Boolean).join(" "),
+  };
 }
 
 function trouble(b, others) {
-  const [{ why, label, until }] = problems(b);
-  const { unit, users: [top] } = shares(b);
+  const [{ why, label, until, model }] = problems(b);
+  const { unit, users: [top] } = shares(b, model);
   const state = tierOf(b) === "cautious" ? "stopped" : tierOf(b);
   const partly = b.pauses.length > 0 && b.pauses.every((p) => p.model || p.key);
   return {
@@ -27,7 +40,7 @@ function trouble(b, others) {
     title: `${b.budget} is ${partly ? "partly " : ""}${state}`,
     text: [
       `${why}${until ? `: ${label} ${countdown(b, until)}` : ""}.`,
-      top && `Its biggest user is ${top.name}, with ${Math.round(top.pct)}% of recent ${unit}.`,
+      top && `Top user: ${top.name}, with ${Math.round(top.pct)}% of ${model ? "its " : ""}recent ${unit}.`,
       others.length > 0 && `Also see ${others.map((o) => `${o.budget} (${tierOf(o)})`).join(", ")}.`,
     ].filter(Boolean).join(" "),
   };
