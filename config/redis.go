@@ -2,10 +2,12 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -94,6 +96,12 @@ func (r *Redis) timeout() time.Duration { return cmp.Or(r.options.ReadTimeout, r
 // client connects in one round trip and fails fast. The coordinator does the
 // retrying, since only it can resend a script safely.
 func (r *Redis) client() redis.UniversalClient {
+	rdb := r.newClient()
+	rdb.AddHook(plainErrors{r})
+	return rdb
+}
+
+func (r *Redis) newClient() redis.UniversalClient {
 	o := r.options
 	o.ReadTimeout = r.timeout()
 	o.WriteTimeout = cmp.Or(o.WriteTimeout, r.timeout())
@@ -113,5 +121,29 @@ func (r *Redis) client() redis.UniversalClient {
 		return redis.NewClusterClient(c)
 	default:
 		return redis.NewClient(o.Simple()) // it takes an address that starts with / for a socket
+	}
+}
+
+// plainErrors rewords the errors that would say too much, or too little.
+type plainErrors struct{ store *Redis }
+
+func (plainErrors) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (plainErrors) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (h plainErrors) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		err := next(ctx, cmd)
+		switch {
+		case err == nil:
+			return nil
+		case os.IsTimeout(err):
+			return fmt.Errorf("%s does not answer: %w", h.store, err)
+		case redis.HasErrorPrefix(err, "unknown command 'auth'"): // it goes on to quote the password
+			return fmt.Errorf("%s takes no password: it has no AUTH command", h.store)
+		}
+		return err
 	}
 }
