@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -28,6 +29,11 @@ func Main(m *testing.M) {
 // Binary returns the path of ratebudget, which it builds on the first call.
 func Binary(tb testing.TB) string {
 	tb.Helper()
+	return built(tb, plain)
+}
+
+func built(tb testing.TB, build func() (string, error)) string {
+	tb.Helper()
 	if buildDir == "" {
 		tb.Fatal("this package needs: func TestMain(m *testing.M) { rig.Main(m) }")
 	}
@@ -38,7 +44,9 @@ func Binary(tb testing.TB) string {
 	return path
 }
 
-var build = sync.OnceValues(func() (string, error) {
+var plain = sync.OnceValues(func() (string, error) { return compile(buildDir) })
+
+func compile(dir string, flags ...string) (string, error) {
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the test module: %w", err)
@@ -48,13 +56,13 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// The race detector, which GOFLAGS may ask for, would distort every timing.
-	cmd := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", buildDir, "./cmd/ratebudget")
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-race=false", "-buildvcs=false", "-o", dir}, flags, []string{"./cmd/ratebudget"})...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building ratebudget: %w\n%s", err, out)
 	}
-	return exec.LookPath(filepath.Join(buildDir, "ratebudget"))
-})
+	return exec.LookPath(filepath.Join(dir, "ratebudget"))
+}
 
 // dependOnSources keeps go test from reusing a result after the product has
 // changed. It watches the folders that a test opens, but only by paths that

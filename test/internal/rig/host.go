@@ -59,14 +59,15 @@ type Host struct {
 	ConfigFile string
 	Env        []string // append to it before starting a process
 
-	tb testing.TB
+	tb     testing.TB
+	binary func(testing.TB) string
 }
 
 // NewHost makes a host with that configuration, or with none if it is empty.
 func NewHost(tb testing.TB, config string) *Host {
 	tb.Helper()
 	home := tb.TempDir()
-	h := &Host{Home: home, State: filepath.Join(home, "state"), ConfigFile: filepath.Join(home, "ratebudget.yaml"), tb: tb}
+	h := &Host{Home: home, State: filepath.Join(home, "state"), ConfigFile: filepath.Join(home, "ratebudget.yaml"), tb: tb, binary: Binary}
 	h.Env = []string{"PATH=" + os.Getenv("PATH"), "RATEBUDGET_STATE=" + h.State}
 	for _, name := range []string{"HOME", "USERPROFILE", "AppData", "LocalAppData"} {
 		h.Env = append(h.Env, name+"="+home)
@@ -87,7 +88,7 @@ func (h *Host) Configure(config string) {
 // Command prepares a ratebudget command, for redistest.Spawn or for timing.
 func (h *Host) Command(args ...string) *exec.Cmd {
 	h.tb.Helper()
-	cmd := exec.Command(Binary(h.tb), args...)
+	cmd := exec.Command(h.binary(h.tb), args...)
 	cmd.Dir, cmd.Env = h.Home, slices.Clone(h.Env)
 	return cmd
 }
