@@ -138,7 +138,7 @@ func TestStatusShowsWhoUsesTheBudgetAndWhoWaits(t *testing.T) {
 		time.Sleep(3 * sec)
 		s := w.status(fleet[0])
 		is(t, "usage", fmt.Sprintf("%q %q %v", s.Usage[0].Workflow, s.Usage[0].Model, s.Usage[0].Recent), `"<b>\n" "m 1" requests=1, tokens=70`)
-		is(t, "line", fmt.Sprint(s.Waiting, s.Line, len(s.Instances), s.History[0].Granted), "3 [{background batch 1}] 2 1")
+		is(t, "line", fmt.Sprint(s.Waiting, s.Line, len(s.Instances), s.History[0].Granted), "3 [{background batch 3 1}] 2 1")
 	})
 }
 

@@ -23,10 +23,11 @@ type Budget struct {
 	name      string
 	store     *store.Budget
 	estimator preset.Estimator
+	kept      atomic.Int64 // bytes of the request bodies that Transport holds
 
 	view    atomic.Pointer[view] // nil until loaded
 	offset  atomic.Int64         // the store's clock less ours, in microseconds
-	loading turnstile
+	loading loader
 	admin   session                       // for calls that do not go through the dispatcher
 	down    atomic.Pointer[chan struct{}] // closed during an outage
 	dispatcher
@@ -48,7 +49,7 @@ type Budget struct {
 func newBudget(c *Coordinator, name string) *Budget {
 	b := &Budget{
 		c: c, name: name, store: store.Open(c.rdb, name),
-		loading: newTurnstile(), admin: session{id: c.id + "+", turn: newTurnstile()}, dispatcher: newDispatcher(),
+		loading: loader{turnstile: newTurnstile()}, admin: session{id: c.id + "+", turn: newTurnstile()}, dispatcher: newDispatcher(),
 		plans: map[target]*plan{}, memory: store.Records{}, lanes: map[laneKey]*lane{}, held: map[string]int64{},
 	}
 	b.down.Store(new(make(chan struct{})))

@@ -16,7 +16,10 @@ import (
 type FlowStatus struct {
 	Priority Priority `json:"priority"`
 	Workflow string   `json:"workflow"`
-	// Heads counts its places: one for each instance, model and key that has callers waiting.
+	// Waiting counts its callers, and lags by a heartbeat.
+	Waiting int `json:"waiting"`
+	// Heads counts its places in the store's line: one for each instance, model
+	// and key that has callers waiting, unless they are paused.
 	Heads int `json:"heads"`
 }
 
@@ -77,17 +80,29 @@ func (s *Status) addFleet(snapshot *store.Snapshot) {
 }
 
 func flows(snapshot *store.Snapshot) []FlowStatus {
-	heads := map[string]int{}
+	byName := map[string]FlowStatus{}
+	add := func(name string, waiting, heads int) {
+		if f := byName[name]; waiting+heads > 0 {
+			byName[name] = FlowStatus{priorities[name[0]-'0'], unescape(name[1:]), f.Waiting + waiting, f.Heads + heads}
+		}
+	}
 	for _, scope := range snapshot.Scopes {
 		for _, flow := range scope.Flows {
-			heads[flow.Name] += flow.Heads
+			add(flow.Name, 0, flow.Heads)
+		}
+	}
+	for _, instance := range snapshot.Instances {
+		for name, waiting := range instance.Flows {
+			if instance.Keep > snapshot.Now && instance.Waiting > 0 {
+				add(name, waiting, 0)
+			}
 		}
 	}
 	list := []FlowStatus{}
-	for _, name := range slices.Sorted(maps.Keys(heads)) {
-		if heads[name] > 0 {
-			list = append(list, FlowStatus{priorities[name[0]-'0'], unescape(name[1:]), heads[name]})
-		}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		f := byName[name]
+		f.Waiting = max(f.Waiting, f.Heads)
+		list = append(list, f)
 	}
 	return list
 }

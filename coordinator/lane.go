@@ -225,6 +225,7 @@ func (b *Budget) hold(l *lane, h *holdup, now instant) {
 	}
 	if !l.slow && l.live > 0 {
 		l.slow = true
+		b.beatSoon()
 		for _, w := range l.waiters {
 			b.limitHold(w)
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
@@ -63,10 +64,30 @@ func (b *Budget) refresh(ctx context.Context) error {
 // remembers, it puts that back first. Otherwise it writes only to mend, and then
 // only if it may.
 func (b *Budget) sync(ctx context.Context, mend bool) (*view, error) {
+	asked := b.loading.begun.Load()
 	if err := b.loading.enter(ctx); err != nil {
 		return nil, err
 	}
 	defer b.loading.leave()
+	if b.loading.ended > asked && !mend { // a load that began after this call serves it too
+		return b.view.Load(), nil
+	}
+	number := b.loading.begun.Add(1)
+	v, err := b.reconcile(ctx, mend)
+	if err == nil {
+		b.loading.ended = number
+	}
+	return v, err
+}
+
+// A loader lets one load of the spec run at a time, and numbers them.
+type loader struct {
+	turnstile
+	begun atomic.Int64
+	ended int64
+}
+
+func (b *Budget) reconcile(ctx context.Context, mend bool) (*view, error) {
 	old := b.view.Load()
 	for restored := false; ; {
 		stored, l, err := b.load(ctx)

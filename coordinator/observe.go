@@ -61,7 +61,7 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 	}
 	d := decision.Decide(response, v.policy(p.maxWait), call)
 	quotas := v.quotas(response.Header, call.Now)
-	accepted := !d.Throttled() && response.Status < http.StatusBadRequest && (g.report || g.probe)
+	accepted := !d.Throttled() && response.Status < http.StatusBadRequest && !p.streaming && (g.report || g.probe)
 	pauses := d.Throttled() && d.Scope != decision.ScopeCall
 	p.observed = true
 	if d.Throttled() {
@@ -75,7 +75,7 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 	defer b.mu.Unlock()
 	var t *throttle
 	if pauses {
-		t = b.addThrottle(p.throttle(v, d), b.c.now())
+		t = b.addThrottle(p.throttle(v, d, response), b.c.now())
 	}
 	if g.alone == nil && (accepted || len(quotas) > 0 || g.probe && !pauses) {
 		r := b.report(g, p.key.target)
@@ -89,11 +89,13 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 	return d, t
 }
 
-func (p *Permit) throttle(v *view, d decision.Decision) *throttle {
+func (p *Permit) throttle(v *view, d decision.Decision, response decision.Response) *throttle {
+	// The pause is everyone's, so its reason leaves out what this one caller could not wait for.
+	reason := decision.Decide(response, v.policy(longest), decision.Call{Now: time.Now()}).Reason
 	t := &throttle{target: p.key.target, scope: v.stopped(p.key.target, d)}
 	t.Throttle = store.Throttle{
 		Field: store.PauseField(t.scope), At: p.grant.at, Calls: 1, Cause: string(d.Cause),
-		Least: millis(d.MinBackoff), Backoff: v.backoff(0.25 + 0.75*rand.Float64()), Reason: d.Reason, By: p.budget.c.name,
+		Least: millis(d.MinBackoff), Backoff: v.backoff(0.25 + 0.75*rand.Float64()), Reason: reason, By: p.budget.c.name,
 	}
 	if d.Pause > 0 && (d.Cause != decision.Exhausted || d.Pause > 5*time.Minute) { // a short hint cannot end a spent quota
 		t.until = p.budget.c.now() + min(d.Pause, longest)

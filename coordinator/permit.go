@@ -20,8 +20,9 @@ type Permit struct {
 	room   [2]store.Amount // backs a usual cost
 	ended  atomic.Bool
 
-	observed bool          // its outcome has been reported
-	quotas   []store.Quota // the buckets that its response announced
+	observed  bool          // its outcome has been reported
+	streaming bool          // but for a success, which its end will be
+	quotas    []store.Quota // the buckets that its response announced
 
 	tool        string
 	attempt     int

@@ -63,8 +63,10 @@ func (b *Budget) use(key laneKey, cost store.Cost) {
 	if len(cost) > 0 {
 		p.usage[k] = p.usage[k].Plus(cost)
 	}
-	b.beatBy(max(p.last+p.busy(len(b.held) > 0), 1))
+	b.beatSoon()
 }
+
+func (b *Budget) beatSoon() { b.beatBy(b.pulse.last + b.pulse.busy(len(b.held) > 0)) }
 
 // join starts the heartbeat, if it is not running. The caller holds b.mu.
 func (b *Budget) join() {
@@ -108,6 +110,12 @@ func (b *Budget) takeBeat() *store.Beat {
 	for k, cost := range p.usage {
 		beat.Usage = append(beat.Usage, usageRow(k, cost))
 	}
+	beat.Flows = map[string]int{}
+	for _, l := range b.lanes {
+		if l.slow && (len(beat.Flows) < mostLanes || beat.Flows[l.flow] > 0) {
+			beat.Flows[l.flow] += l.live
+		}
+	}
 	p.usage, p.granted, p.throttled, p.last, p.next, p.due = nil, 0, 0, now, 0, false
 	return beat
 }
@@ -149,7 +157,7 @@ func (b *Budget) sendBeat() {
 	case p.beats < 4 && !b.c.transient: // shares take a few rounds to even out
 		b.beatBy(p.last + 125*time.Millisecond<<p.beats)
 	case beat.Granted > 0 || len(b.held) > 0:
-		b.beatBy(p.last + p.busy(len(b.held) > 0))
+		b.beatSoon()
 	default:
 		b.beatBy(p.last + p.idle)
 	}

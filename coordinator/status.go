@@ -203,6 +203,9 @@ func (s *Status) addLimits(v *view, counted []store.Limit, snapshot *store.Snaps
 			if !q.covers(l.Scope) {
 				continue
 			}
+			if Source(g.Source) == FromThrottles && outpaces(g, counted) {
+				continue
+			}
 			if g.Source != "" {
 				learned = append(learned, l.learned(g))
 			} else {
@@ -229,6 +232,13 @@ func (s *Status) addLimits(v *view, counted []store.Limit, snapshot *store.Snaps
 	s.summarize()
 }
 
+// outpaces reports whether a guess has climbed past a configured rate, and so no longer counts.
+func outpaces(g store.Gauge, limits []store.Limit) bool {
+	return slices.ContainsFunc(limits, func(l store.Limit) bool {
+		return l.Unit == g.Unit && l.Rate > 0 && g.Amount/float64(g.Period) > float64(l.Rate)
+	})
+}
+
 func compareLimits(a, b LimitStatus) int {
 	return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Limit, b.Limit))
 }
@@ -247,14 +257,15 @@ func (s *Status) summarize() {
 	long, short, requests := -1.0, 0.0, -1.0
 	for i := range s.Limits {
 		l := &s.Limits[i]
+		guessed := l.Source == Starting || l.Source == FromThrottles // its use is one second's, and jumps
 		pct := float64(l.Used) * 100 / float64(l.Amount)
 		l.Pct = math.Floor(pct*10+1e-9) / 10
 		if l.Kind == bucket.Rolling || l.Kind == bucket.Calendar {
 			long = max(long, l.Pct)
-		} else if l.Source != Starting {
+		} else if !guessed {
 			short = max(short, l.Pct)
 		}
-		if l.Unit == bucket.Requests && l.Kind != bucket.Concurrent && l.Source != Starting && pct > requests {
+		if l.Unit == bucket.Requests && l.Kind != bucket.Concurrent && !guessed && pct > requests {
 			requests, s.Requests, s.Limit = pct, l.Used, l.Amount
 		}
 	}

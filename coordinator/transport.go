@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -37,7 +38,6 @@ func (b *Budget) Transport(base http.RoundTripper) http.RoundTripper { return b.
 type transport struct {
 	budget *Budget
 	base   http.RoundTripper
-	kept   atomic.Int64 // bytes of request bodies
 }
 
 func (b *Budget) newTransport(base http.RoundTripper) *transport {
@@ -81,7 +81,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) begin(req *http.Request) *trip {
-	return &trip{transport: t, in: req, header: req.Header, body: requestBody{rest: req.Body, kept: &t.kept}}
+	return &trip{transport: t, in: req, header: req.Header, body: requestBody{rest: req.Body, kept: &t.budget.kept}}
 }
 
 // run makes the call. If it ends in the upstream's refusal, that comes with the error.
@@ -190,6 +190,9 @@ func (x *trip) attempt(ctx context.Context, p *Permit) (*http.Response, decision
 	if resp.StatusCode >= http.StatusBadRequest || x.call.ThrottledAs200 && resp.StatusCode == http.StatusOK {
 		answer.Body = peek(x.in.Method, resp)
 	}
+	// A stream can still turn into a throttle, so only its end is a success. A probe need not wait for that.
+	p.streaming = p.grant.report && !p.grant.probe && resp.StatusCode == http.StatusOK &&
+		strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") && x.call.Corrects(resp)
 	d := p.Observe(ctx, answer)
 	switch {
 	case d.Throttled():
@@ -207,6 +210,7 @@ func (x *trip) meter(ctx context.Context, s *sending, resp *http.Response) {
 	p, status := s.permit, resp.StatusCode
 	hooks := preset.Hooks{Done: s.settle, Error: func(event []byte) {
 		x.failed.Store(true)
+		s.failed.Store(true)
 		// The headers have been heard already, and are older than the event.
 		answer := decision.Response{Status: status, Body: event}
 		if decision.Decide(answer, decision.Policy{}, decision.Call{}).Throttled() {
@@ -222,6 +226,7 @@ func (x *trip) meter(ctx context.Context, s *sending, resp *http.Response) {
 // A sending is one attempt.
 type sending struct {
 	permit *Permit
+	failed atomic.Bool  // an error came inside its stream
 	writes atomic.Int64 // how often net/http sent it, if that can be more than once
 }
 
@@ -260,7 +265,7 @@ func (s *sending) settle(actual bucket.Cost) {
 		}
 		cost = cost.Add(bucket.Requests, min(resent*p.cost.Of(bucket.Requests), bucket.MaxAmount))
 	}
-	p.settle(cost, false) // Observe has reported any success
+	p.settle(cost, p.streaming && !s.failed.Load()) // Observe has reported any other success
 }
 
 // refusedCost is what a call costs that the upstream refused: its request alone.

@@ -226,6 +226,18 @@ func TestTransportSettlesAStreamAndHearsItsThrottle(t *testing.T) {
 	})
 }
 
+func TestThrottlesInsideStreamsOpenTheBreaker(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		u := transportServe(w, transportAnswer(200, `data: {"error":{"code":429}}`+"\n\n", "Content-Type", "text/event-stream"))
+		b := w.declare(transportSpec("openai", "100 requests/s"))
+		for range 5 {
+			transportSend(t, b.Transport(u), transportRequest(t, transportChat, transportStream))
+			time.Sleep(ms)
+		}
+		w.refused(b, coordinator.Request{Model: "m"}, coordinator.ErrBreakerOpen)
+	})
+}
+
 func TestTransportNeverResendsAnUnknownOutcomeUncharged(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		b := w.declare(limited("100 requests/h", "1 concurrent"))

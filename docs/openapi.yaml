@@ -513,7 +513,7 @@ components:
           nullable: true
           items:
             type: object
-            properties: {priority: {type: string}, workflow: {type: string}, heads: {type: integer}}
+            properties: {priority: {type: string}, workflow: {type: string}, waiting: {type: integer}, heads: {type: integer}}
         instances:
           type: array
           nullable: true

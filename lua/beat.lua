@@ -2,8 +2,8 @@
 -- share of the budget that it may spend if it loses the store.
 --
 -- call:   name, demand (its recent use; 0 wants no share), usage, granted,
---         throttled, watch (further records to send back), and goodbye with
---         leaving, the heads of an instance that is closing.
+--         throttled, flows (how many wait in each), watch (further records to
+--         send back), and goodbye with leaving, the heads of an instance that is closing.
 -- answer: share, and fleet (how many instances there are).
 
 --- include once
@@ -32,6 +32,7 @@ return once(function()
   instance.share = call.demand > 0 and math.max(0, math.min(call.demand / fleet.demand, 1 - others)) or 0
   instance.demand = call.demand
   instance.name = call.name
+  instance.flows = call.flows
   instance.seen = now
   fleet.share = others + instance.share
   return { share = instance.share, fleet = fleet.size }

@@ -167,14 +167,15 @@ type Usage struct {
 // Beat is an instance's heartbeat.
 type Beat struct {
 	Header
-	Name      string   `json:"name"`
-	Demand    float64  `json:"demand"`
-	Usage     []Usage  `json:"usage,omitempty"`
-	Granted   int64    `json:"granted"`
-	Throttled int64    `json:"throttled"`
-	Watch     []string `json:"watch,omitempty"`
-	Goodbye   bool     `json:"goodbye,omitempty"`
-	Leaving   []string `json:"leaving,omitempty"`
+	Name      string         `json:"name"`
+	Demand    float64        `json:"demand"`
+	Usage     []Usage        `json:"usage,omitempty"`
+	Granted   int64          `json:"granted"`
+	Throttled int64          `json:"throttled"`
+	Flows     map[string]int `json:"flows,omitempty"`
+	Watch     []string       `json:"watch,omitempty"`
+	Goodbye   bool           `json:"goodbye,omitempty"`
+	Leaving   []string       `json:"leaving,omitempty"`
 }
 
 // Pause is an operator's pause.

@@ -107,11 +107,12 @@ type Gauge struct {
 
 // Instance is a process that has a heartbeat.
 type Instance struct {
-	Name    string  `json:"name"`
-	Seen    int64   `json:"seen"`
-	Keep    int64   `json:"keep"`
-	Waiting int     `json:"waiting"`
-	Share   float64 `json:"share"`
+	Name    string         `json:"name"`
+	Seen    int64          `json:"seen"`
+	Keep    int64          `json:"keep"`
+	Waiting int            `json:"waiting"`
+	Flows   map[string]int `json:"flows"`
+	Share   float64        `json:"share"`
 }
 
 // UsageRecord is one workflow's use of one model.

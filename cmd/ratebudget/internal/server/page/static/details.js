@@ -24,7 +24,7 @@ export const details = (b) =>
       table("The line", b.line, b.waiting > 0 ? `${count(b.waiting, "caller")} waiting, with no place in line yet.` : "Nobody is waiting.", {
         Priority: (f) => f.priority,
         Workflow: (f) => workflow(f.workflow),
-        Places: (f) => number(f.heads),
+        Waiting: (f) => number(f.waiting),
       }),
       table("Instances", b.instances, "None is using this budget.", {
         Name: (i) => i.name,
