@@ -21,6 +21,9 @@ import (
 // roomy is two paced limits that no row comes near.
 var roomy = []string{"1000M requests/min", "1000000M tokens/min"}
 
+// patience keeps a crowded machine from passing for an outage.
+const patience = 30 * time.Second
+
 var errRefused = errors.New("refused, though there was room")
 
 // BenchmarkAcquire is one hot budget with room. The peers keep one limit to our
@@ -108,10 +111,9 @@ func connect(b *testing.B, addr string, pool int) *redis.Client {
 	return rdb
 }
 
-// instance starts a coordinator with a client of its own, and with patience for
-// a crowded machine.
+// instance starts a coordinator with a client of its own.
 func instance(b *testing.B, addr string) *coordinator.Coordinator {
-	c := coordinator.New(connect(b, addr, 0), coordinator.WithTimeout(30*time.Second))
+	c := coordinator.New(connect(b, addr, 0), coordinator.WithTimeout(patience))
 	b.Cleanup(func() { c.Close() })
 	return c
 }
