@@ -36,8 +36,8 @@ func (a *app) load() (err error) {
 }
 
 // open joins the fleet as a one-shot command.
-func (a *app) open() error {
-	return a.openAs(coordinator.Transient(), coordinator.WithName(whoami()))
+func (a *app) open(options ...coordinator.Option) error {
+	return a.openAs(append(options, coordinator.Transient(), coordinator.WithName(whoami()))...)
 }
 
 func (a *app) openAs(options ...coordinator.Option) error {

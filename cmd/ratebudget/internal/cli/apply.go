@@ -66,13 +66,10 @@ func apply(ctx context.Context, a *app, args []string) error {
 		if err != nil {
 			return fmt.Errorf("applying %s, after %s: %w", budget.Name, count(len(results), "other budget"), err)
 		}
-		r, err := a.receipt(ctx, a.fleet.Budget(budget.Name), coordinator.Query{})
-		if err != nil {
-			return err
-		}
+		r := a.receipt(ctx, a.fleet.Budget(budget.Name), coordinator.Query{})
 		results = append(results, editedBy(change, r))
 		if !a.wantsJSON() {
-			a.out.line(bold.of(r.Budget), plain.of(outcome(change)), whereabouts(r.Store, r.Instances))
+			a.out.line(bold.of(r.Budget), plain.of(outcome(change)), r.where())
 			drawChanges(a.out, "  ", change)
 		}
 	}

@@ -236,9 +236,9 @@ func (a *app) queueOf(ctx context.Context, b *coordinator.Budget) (queue, error)
 		return queue{}, err
 	}
 	left, err := b.CountDeadLetters(ctx)
-	return queue{place{b.Name(), a.config.Store(), len(s.Instances)}, left}, err
+	return queue{place{b.Name(), a.config.Store(), new(len(s.Instances))}, left}, err
 }
 
 func (q queue) draw(s *screen, verb string, n int) {
-	s.line(plain.f("%s %s; %d left in", verb, count(n, "dead letter"), q.Left), bold.of(q.Budget), whereabouts(q.Store, q.Instances))
+	s.line(plain.f("%s %s; %d left in", verb, count(n, "dead letter"), q.Left), bold.of(q.Budget), q.where())
 }

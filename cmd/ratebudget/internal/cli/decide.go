@@ -117,17 +117,14 @@ func observe(ctx context.Context, a *app, call callFlags) error {
 	response := a.readResponse()
 	alone := decision.Call{Now: time.Now(), Attempt: 1, Random: rand.Float64()}
 	d := decision.Decide(response, decision.Policy{MaxWait: call.maxWait}, alone)
-	var r receipt
 	b, err := a.writable(ctx)
 	if err == nil {
 		d, err = b.Observe(ctx, call.request(), response)
 	}
-	if err == nil {
-		r, err = a.receipt(ctx, b, call.query())
-	}
 	if err != nil {
 		return cmp.Or(a.print(d, func(s *screen) { drawDecision(s, d) }), err)
 	}
+	r := a.receipt(ctx, b, call.query())
 	return a.print(observation{d, r}, func(s *screen) {
 		drawDecision(s, d)
 		r.draw(s, "")

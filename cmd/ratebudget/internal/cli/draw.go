@@ -55,7 +55,7 @@ func drawAll(s *screen, store string, all []standing) {
 }
 
 func drawStatus(s *screen, b standing) {
-	s.line(bold.of(b.Budget), tierStyle(b.Tier).of(string(b.Tier)), whereabouts(b.Store, len(b.Instances)))
+	s.line(bold.of(b.Budget), tierStyle(b.Tier).of(string(b.Tier)), placeOf(b.Status).where())
 	for _, p := range b.Pauses {
 		s.line(purple.of(pauseText(p, b.Time)))
 		s.line(plain.of("  by " + strings.Join(present(p.By, p.Reason), ": ")))

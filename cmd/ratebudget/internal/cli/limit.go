@@ -79,10 +79,7 @@ func (a *app) edit(ctx context.Context, b *coordinator.Budget, do edit, done str
 	if err != nil {
 		return err
 	}
-	r, err := a.receipt(ctx, b, coordinator.Query{})
-	if err != nil {
-		return err
-	}
+	r := a.receipt(ctx, b, coordinator.Query{})
 	if done == "" && len(change.Changes) == 0 {
 		done = "The limits are as they were."
 	}

@@ -47,12 +47,11 @@ func pause(ctx context.Context, a *app, d time.Duration) error {
 	if err != nil {
 		return err
 	}
-	r, err := a.receipt(ctx, b, coordinator.Query{})
-	if err != nil {
-		return err
-	}
-	r.PausedUntil = &until // the status has the latest of any scope
-	return a.print(r, func(s *screen) {
+	r := a.receipt(ctx, b, coordinator.Query{})
+	return a.print(struct {
+		receipt
+		Until time.Time `json:"pausedUntil"` // the receipt's is the latest of any scope
+	}{r, until}, func(s *screen) {
 		r.draw(s, fmt.Sprintf("Paused for %s, until %s.", span(time.Until(until)), clock(until)))
 	})
 }
@@ -85,10 +84,7 @@ func resume(ctx context.Context, a *app, force bool) error {
 	if err != nil {
 		return err
 	}
-	r, err := a.receipt(ctx, b, coordinator.Query{})
-	if err != nil {
-		return err
-	}
+	r := a.receipt(ctx, b, coordinator.Query{})
 	done := "Lifted " + count(resumed.Lifted, "pause") + "."
 	if resumed.Kept > 0 {
 		done += fmt.Sprintf(" Kept %d that the upstream caused, which only --force lifts.", resumed.Kept)

@@ -2,28 +2,36 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/ratebudget/ratebudget/coordinator"
 )
 
-// A place says where a command acted, and who else is there.
+// A place says where a command acted, and who else is there if that is known.
 type place struct {
 	Budget    string `json:"budget"`
 	Store     string `json:"store"`
-	Instances int    `json:"live_instances"`
+	Instances *int   `json:"live_instances"`
 }
 
-func placeOf(s coordinator.Status) place { return place{s.Budget, s.Store, len(s.Instances)} }
+func placeOf(s coordinator.Status) place { return place{s.Budget, s.Store, new(len(s.Instances))} }
 
-func (p place) String() string {
-	return fmt.Sprintf("%s on %s (%s)", p.Budget, p.Store, count(p.Instances, "live instance"))
+func (p place) String() string { return p.Budget + " " + p.where().text }
+
+func (p place) where() cell {
+	if p.Instances == nil {
+		return dim.of("on " + p.Store)
+	}
+	return dim.f("on %s, %s", p.Store, count(*p.Instances, "live instance"))
 }
 
-// A receipt is a place, and how its budget stands.
+// A receipt is a place, and how its budget stands if that is known.
 type receipt struct {
 	place
+	*figures
+}
+
+type figures struct {
 	Tier        coordinator.Tier    `json:"tier"`
 	Pct         float64             `json:"pct"`
 	Requests    int64               `json:"requests"`
@@ -33,29 +41,30 @@ type receipt struct {
 }
 
 func receiptOf(s coordinator.Status) receipt {
-	return receipt{placeOf(s), s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}
+	return receipt{placeOf(s), &figures{s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}}
 }
 
-// receipt reads the budget that a command has just changed.
-func (a *app) receipt(ctx context.Context, b *coordinator.Budget, q coordinator.Query) (receipt, error) {
+// receipt reads the budget that a command has just changed. Failing to is only a
+// warning: a script would take an error to mean that it must make the change again.
+func (a *app) receipt(ctx context.Context, b *coordinator.Budget, q coordinator.Query) receipt {
 	s, err := b.Status(ctx, q)
 	if err != nil {
-		return receipt{}, fmt.Errorf("%s was changed, but reading it back failed: %w", b.Name(), err)
+		a.errs.lines("ratebudget: done, but reading the budget back failed: " + explain(err))
+		return receipt{place: place{Budget: b.Name(), Store: a.config.Store()}}
 	}
 	s.Store = a.config.Store()
-	return receiptOf(s), nil
+	return receiptOf(s)
 }
 
 // draw prints what was done, and below it the receipt.
 func (r receipt) draw(s *screen, done string) {
 	s.lines(done)
-	state := []cell{bold.of(r.Budget), tierStyle(r.Tier).of(string(r.Tier))}
-	if r.Limit > 0 {
-		state = append(state, plain.f("(%s of %s)", grouped(r.Requests), count(r.Limit, "request")))
+	line := []cell{bold.of(r.Budget)}
+	if r.figures != nil {
+		line = append(line, tierStyle(r.Tier).of(string(r.Tier)))
+		if r.Limit > 0 {
+			line = append(line, plain.f("(%s of %s)", grouped(r.Requests), count(r.Limit, "request")))
+		}
 	}
-	s.line(append(state, whereabouts(r.Store, r.Instances))...)
-}
-
-func whereabouts(store string, instances int) cell {
-	return dim.f("on %s, %s", store, count(instances, "live instance"))
+	s.line(append(line, r.where())...)
 }

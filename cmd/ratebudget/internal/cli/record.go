@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ratebudget/ratebudget/bucket"
+	"github.com/ratebudget/ratebudget/coordinator"
 )
 
 func newRecord(a *app) *cobra.Command {
@@ -51,18 +54,30 @@ func addTokens(call *callFlags, text string) error {
 	return nil
 }
 
+// recordPatience bounds a store call with its resends. Each try keeps the client's own timeout.
+const recordPatience = 30 * time.Second
+
+func timedOut(err error) bool {
+	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+}
+
 func record(ctx context.Context, a *app, call callFlags) error {
+	// A record that fails is lost, so it outlasts a busy host's late answers. The
+	// library resends the record itself, which only it can do without counting twice.
+	if err := a.open(coordinator.WithTimeout(recordPatience)); err != nil {
+		return err
+	}
 	b, err := a.writable(ctx)
+	for tries := 1; tries < 3 && timedOut(err); tries++ {
+		b, err = a.writable(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	if err := b.Record(ctx, call.request()); err != nil {
 		return err
 	}
-	r, err := a.receipt(ctx, b, call.query())
-	if err != nil {
-		return err
-	}
+	r := a.receipt(ctx, b, call.query())
 	cost := bucket.Cost{bucket.Requests: 1}
 	maps.Copy(cost, call.cost)
 	return a.print(struct {

@@ -86,7 +86,7 @@ func remove(ctx context.Context, a *app, yes bool) error {
 		place
 		Deleted bool `json:"deleted"`
 	}{placeOf(s), true}, func(out *screen) {
-		out.line(plain.of("Deleted"), bold.of(s.Budget), whereabouts(s.Store, len(s.Instances)))
+		out.line(plain.of("Deleted"), bold.of(s.Budget), placeOf(s).where())
 	})
 }
 

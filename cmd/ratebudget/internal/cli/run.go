@@ -47,9 +47,7 @@ func run(ctx context.Context, a *app, call callFlags, args []string) error {
 		return err
 	}
 	if a.errs.terminal {
-		if r, err := a.receipt(ctx, b, call.query()); err == nil { // the permit holds without it
-			r.draw(a.errs, "")
-		}
+		a.receipt(ctx, b, call.query()).draw(a.errs, "")
 	}
 
 	signals := make(chan os.Signal, 8)
@@ -87,8 +85,11 @@ func cannotRun(err error) error {
 
 // supervise passes signals to a child until it ends, and returns its exit code as a shell would.
 func supervise(child *exec.Cmd, signals <-chan os.Signal) exitStatus {
-	ended := make(chan error, 1)
-	go func() { ended <- child.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		_ = child.Wait() // ProcessState says how it ended
+		close(ended)
+	}()
 	for {
 		select {
 		case sig := <-signals:

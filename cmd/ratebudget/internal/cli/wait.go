@@ -56,10 +56,7 @@ func wait(ctx context.Context, a *app, call callFlags) error {
 	if err := permit.Done(ctx, nil); err != nil {
 		return err
 	}
-	r, err := a.receipt(ctx, b, call.query())
-	if err != nil {
-		return err
-	}
+	r := a.receipt(ctx, b, call.query())
 	return a.print(struct {
 		receipt
 		Granted  bool  `json:"granted"`
