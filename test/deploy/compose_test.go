@@ -70,7 +70,6 @@ func TestComposePublishesOnLoopbackOnly(t *testing.T) {
 
 func TestComposeServersShareABudgetThatOutlivesThemAll(t *testing.T) {
 	services, s := composeServices(t), newSite(t)
-	s.installProbe()
 	redis := redistest.Start(t, services["redis"].Command[1:]...)
 	s.redis = redis.Addr
 	ping := func(env []string) error {

@@ -68,11 +68,14 @@ type site struct {
 	redis    string // the address in place of redis:6379
 }
 
-// newSite installs ratebudget and the shipped configuration, with every budget
-// aimed at a loopback upstream.
+// newSite installs the image's programs and the shipped configuration, with
+// every budget aimed at a loopback upstream.
 func newSite(t *testing.T) *site {
-	s := &site{t: t, upstream: upstream.Start(t, upstream.Config{}), bin: t.TempDir(), etc: t.TempDir()}
-	check(t, os.Symlink(rig.Binary(t), filepath.Join(s.bin, "ratebudget")))
+	s := &site{t: t, upstream: upstream.Start(t, upstream.Config{}), bin: filepath.Dir(rig.Binary(t)), etc: t.TempDir()}
+	if _, err := exec.LookPath(filepath.Join(s.bin, "probe")); err != nil {
+		build := tool(t, "go", "build", "-race=false", "-buildvcs=false", "-o", s.bin, "./deploy/probe")
+		output(t, build)
+	}
 	config := regexp.MustCompile(`(?m)^  - name: .*$`).
 		ReplaceAllString(read(t, "deploy/config/ratebudget.yaml"), "$0\n    url: "+s.upstream.URL)
 	if !strings.Contains(config, "name: openai\n    url:") {

@@ -8,14 +8,6 @@ import (
 	"testing"
 )
 
-// installProbe adds the image's other program to the site.
-func (s *site) installProbe() {
-	cmd := tool(s.t, "go", "build", "-race=false", "-buildvcs=false", "-o", s.bin, "./deploy/probe")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		s.t.Fatalf("%v\n%s", err, out)
-	}
-}
-
 // instruction returns the command of one of the Dockerfile's instructions.
 func instruction(t *testing.T, name string) (command []string) {
 	t.Helper()
@@ -29,7 +21,6 @@ func instruction(t *testing.T, name string) (command []string) {
 
 func TestImageIsHealthyOnlyWhileItServes(t *testing.T) {
 	s := newSite(t)
-	s.installProbe()
 	env := []string{"RATEBUDGET_CONFIG=/etc/ratebudget/ratebudget.yaml", "HOME=" + t.TempDir()}
 	c := s.start(env, append(instruction(t, "ENTRYPOINT"), instruction(t, "CMD")...)...)
 	healthcheck := instruction(t, "HEALTHCHECK")

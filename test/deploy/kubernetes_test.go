@@ -63,7 +63,6 @@ func kustomize(t *testing.T, folder string) (pod podSpec) {
 // startPod runs a container with the Secret of docs/deploying.md.
 func startPod(t *testing.T, spec containerSpec) (*container, *redistest.Server) {
 	s, redis := newSite(t), redistest.Start(t)
-	s.installProbe()
 	secret := map[string]string{"redis": redis.URL, "token": token, "admin-token": adminToken}
 	var env []string
 	for _, v := range spec.Env {
