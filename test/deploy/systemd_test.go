@@ -46,7 +46,7 @@ func TestUnitServesStopsCleanlyAndGivesUpOnABadFile(t *testing.T) {
 		t.Errorf("exit code %d after SIGTERM:\n%s", code, c.Output())
 	}
 
-	check(t, os.WriteFile(filepath.Join(s.etc, "ratebudget.yaml"), []byte("bugdets: []\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(s.etc, "ratebudget.yaml"), []byte("no_such_setting: 1\n"), 0o600))
 	if code := start().Wait(); !slices.Contains(settings(t, "RestartPreventExitStatus"), strconv.Itoa(code)) {
 		t.Errorf("a bad file gives exit code %d, which systemd would retry", code)
 	}
