@@ -30,9 +30,9 @@ var wrongClocks = scenario{
 	},
 }
 
-// BenchmarkFaults gives, for each fault, the rate from its start to its repair as
-// a part of the rate before, the upstream's worst second as a part of the limit,
-// and the time from the repair to the full rate.
+// BenchmarkFaults gives, for each fault, the rate before it and from its start to
+// its repair as parts of the full rate, the upstream's worst second as a part of
+// the limit, and the time from the repair to the full rate.
 func BenchmarkFaults(b *testing.B) {
 	const before, after = 3 * time.Second, 7 * time.Second
 	for _, s := range append(slices.Clip(scenarios), wrongClocks) {
@@ -48,13 +48,13 @@ func BenchmarkFaults(b *testing.B) {
 			f.judge(s)
 
 			log := f.api.Log()
-			usual := rate(log, struck.Add(-before), struck)
+			usual := 0.95 * float64(f.limit) // less the headroom
 			kept, recovery := rate(log, struck, mending)/usual, timeToFull(log, usual, repaired, after)
 			if s.outage && kept < 0.8 || recovery > 5*time.Second {
 				b.Errorf("%.0f%% of the rate was kept, and all of it was back after %v", 100*kept, recovery)
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(100*usual/float64(f.limit), "before-%")
+			b.ReportMetric(100*rate(log, struck.Add(-before), struck)/usual, "before-%")
 			if mending.Sub(struck) > time.Second {
 				b.ReportMetric(100*kept, "kept-%")
 			}

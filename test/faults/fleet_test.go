@@ -24,6 +24,8 @@ const (
 	dailyQuota  = 10
 	// hung is far above any wait in these short lines, however busy the machine.
 	hung = 25 * time.Second
+	// patient is a timeout for Redis under which a stall of the machine is no outage.
+	patient = 3 * time.Second
 )
 
 // A size is how large a fleet is, and how long its faults last.
@@ -31,11 +33,12 @@ type size struct {
 	workers int
 	limit   int // requests a second
 	lasts   time.Duration
+	timeout time.Duration // Redis's read_timeout
 }
 
 var (
-	light = size{workers: 4, limit: 16, lasts: 3 * time.Second}
-	full  = size{workers: 8, limit: 100, lasts: 10 * time.Second}
+	light = size{workers: 4, limit: 16, lasts: 3 * time.Second, timeout: patient}
+	full  = size{workers: 8, limit: 100, lasts: 10 * time.Second, timeout: time.Second}
 )
 
 func (s size) callers() int { return s.workers * callersEach }
@@ -57,7 +60,7 @@ type fleet struct {
 	api, paused, spent *upstream.Server
 	front              *httptest.Server // of all three, so that their connections can be closed
 	load, probes       *rig.Running
-	began              time.Time
+	closed, began      time.Time // since when every worker knows of the pause, and the fault
 }
 
 // A member is a place in the fleet, which a new process can take over.
@@ -80,7 +83,7 @@ func startFleet(tb testing.TB, z size, s scenario) *fleet {
 	mux.Handle("/spent/", f.spent)
 	f.front = httptest.NewServer(mux)
 	tb.Cleanup(f.front.Close)
-	f.host = rig.NewHost(tb, rig.Config(f.url,
+	f.host = rig.NewHost(tb, rig.Config(withTimeout(f.url, z.timeout),
 		rig.Budget{Name: "api", Preset: "openai", URL: f.front.URL, Limits: []string{
 			fmt.Sprintf("%d requests/s", z.limit), "1M requests/day", "10M tokens/min per model",
 		}},
@@ -111,14 +114,14 @@ func startFleet(tb testing.TB, z size, s scenario) *fleet {
 func (f *fleet) serve(n int) {
 	var args []string
 	if f.relays != nil {
-		args = []string{"--redis", f.relays[n%len(f.relays)].URL}
+		args = []string{"--redis", withTimeout(f.relays[n%len(f.relays)].URL, f.timeout)}
 	}
 	f.members[n].Store(f.host.Serve(args...))
 }
 
 // closeBudgets pauses one budget and spends another, and shows that to every worker.
 func (f *fleet) closeBudgets() {
-	f.paused.Throttle(time.Hour)
+	f.paused.Shut(time.Hour)
 	for path, want := range map[string]string{"/paused/": "paused", "/spent/": "limited"} {
 		for _, m := range f.members {
 			rig.Eventually(f.tb, "a refusal of "+path, func() bool {
@@ -126,6 +129,7 @@ func (f *fleet) closeBudgets() {
 			})
 		}
 	}
+	f.closed = time.Now()
 }
 
 func (f *fleet) startLoad() {
@@ -215,8 +219,8 @@ func (f *fleet) stop() rig.Results {
 	if longest := max(calls.Percentile(100), probes.Percentile(100)); longest > hung {
 		f.tb.Errorf("a call hung for %v", longest)
 	}
-	if log := f.paused.Log(); len(log) > 1 {
-		f.tb.Errorf("%d calls broke the pause, the first %v after the fault began", len(log)-1, log[1].Time.Sub(f.began))
+	if log := f.paused.Log().Between(f.closed, time.Now()); len(log) > 0 {
+		f.tb.Errorf("%d calls broke the pause, the first %v after the fault began", len(log), log[0].Time.Sub(f.began))
 	}
 	if log := f.spent.Log(); len(log) > dailyQuota {
 		f.tb.Errorf("%d calls on a quota of %d, the last %v after the fault began", len(log), dailyQuota, log[len(log)-1].Time.Sub(f.began))

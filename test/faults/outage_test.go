@@ -53,12 +53,14 @@ func TestCommandsFailPromptlyInAnOutage(t *testing.T) {
 	for name, outage := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := startPair(t, upstream.Config{}, "100 requests/s")
-			outage.begin(p.redis)
+			server := redistest.Start(t)
+			host := rig.NewHost(t, rig.Config(server.URL, rig.Budget{Name: "api", URL: upstream.Start(t, upstream.Config{}).URL}))
+			rig.Binary(t) // its building is not to be timed
+			outage.begin(server)
 			newcomer := "serve --listen " + strconv.Itoa(redistest.FreePort(t))
 			start, running := time.Now(), map[*redistest.Process]int{}
 			for command, code := range map[string]int{"gate": 2, "wait": 69, "record": 69, "status": 69, "pause": 69, "run -- true": 69, newcomer: 69} {
-				running[redistest.Spawn(t, p.host.Command(strings.Fields(command)...))] = code
+				running[redistest.Spawn(t, host.Command(strings.Fields(command)...))] = code
 			}
 			for process, want := range running {
 				select {

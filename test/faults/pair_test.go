@@ -25,7 +25,7 @@ type pair struct {
 
 func startPair(t *testing.T, api upstream.Config, limit string, settings ...string) *pair {
 	p := &pair{t: t, redis: redistest.Start(t), api: upstream.Start(t, api)}
-	p.host = rig.NewHost(t, rig.Config(p.redis.URL, rig.Budget{Name: "api", URL: p.api.URL, Limits: []string{limit}, Settings: settings}))
+	p.host = rig.NewHost(t, rig.Config(withTimeout(p.redis.URL, patient), rig.Budget{Name: "api", URL: p.api.URL, Limits: []string{limit}, Settings: settings}))
 	p.workers = p.host.Fleet(2)
 	return p
 }

@@ -51,6 +51,7 @@ var oneServer = []scenario{
 }
 
 var scenarios = slices.Concat(oneServer, []scenario{
+	{name: "redis crashing twice", store: standalone, strike: crashTwice},
 	{name: "sentinel failover", store: watched, strike: failOver},
 	{name: "cluster slots moved", store: sharded, strike: moveSlots},
 	{name: "tls redis restarted", store: encrypted, strike: restartRedis},
@@ -144,6 +145,13 @@ func freezeRedis(f *fleet) func() {
 func restartRedis(f *fleet) func() {
 	f.server.Stop()
 	return f.server.Restart
+}
+
+// crashTwice stops Redis again just as it has begun to hand out shares anew.
+func crashTwice(f *fleet) func() {
+	f.server.Restart()
+	rig.Eventually(f.tb, "two workers to be back", func() bool { return f.status().Get("instances.#").Int() >= 2 })
+	return stopRedis(f)
 }
 
 func restartRestricted(f *fleet) func() {

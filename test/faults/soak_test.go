@@ -15,7 +15,7 @@ import (
 // A footprint is what the first worker, which lives throughout, and Redis hold.
 type footprint struct {
 	goroutines, files, resident, heapGoal float64
-	redis, keys                           float64
+	redis, keys, logs                     float64 // the logs grow to their cap of 10,000 events
 }
 
 // BenchmarkSoak strikes one fleet with fault after fault. Those that wipe the
@@ -24,7 +24,9 @@ func BenchmarkSoak(b *testing.B) {
 	if *soak == 0 {
 		b.Skip("runs only with -soak DURATION")
 	}
-	f := startFleet(b, light, scenario{store: relayed})
+	z := light
+	z.timeout = full.timeout
+	f := startFleet(b, z, scenario{store: relayed})
 	faults, failed, worst := 0, 0, 0
 	rest := func() footprint {
 		failed += len(f.stop())
@@ -64,7 +66,7 @@ func BenchmarkSoak(b *testing.B) {
 	if end.resident > 1.2*half.resident || end.heapGoal > 1.2*half.heapGoal {
 		b.Error("the worker's memory grows")
 	}
-	if end.redis > 1.2*half.redis || end.keys > 1.5*half.keys {
+	if end.redis > 1.2*half.redis || end.keys > 1.2*half.keys {
 		b.Error("the store's memory grows")
 	}
 	b.ReportMetric(0, "ns/op")
@@ -74,6 +76,7 @@ func BenchmarkSoak(b *testing.B) {
 	b.ReportMetric(end.goroutines-start.goroutines, "goroutines-left")
 	b.ReportMetric((end.resident-half.resident)/1024, "worker-growth-KiB")
 	b.ReportMetric((end.keys-half.keys)/1024, "keys-growth-KiB")
+	b.ReportMetric((end.logs-half.logs)/1024, "logs-growth-KiB")
 }
 
 // footprint measures an idle fleet with no connection open, and takes the fewest
@@ -101,7 +104,11 @@ func (f *fleet) footprint() (p footprint) {
 	keys, err := f.admin.Keys(f.tb.Context(), "*").Result()
 	check(f.tb, err)
 	for _, key := range keys {
-		p.keys += float64(f.admin.MemoryUsage(f.tb.Context(), key, 0).Val())
+		if bytes := float64(f.admin.MemoryUsage(f.tb.Context(), key, 0).Val()); strings.HasSuffix(key, ":log") {
+			p.logs += bytes
+		} else {
+			p.keys += bytes
+		}
 	}
 	return p
 }

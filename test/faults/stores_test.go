@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,6 +26,13 @@ type store struct {
 	relays   []*rig.Relay // worker n connects through relay n mod 2
 	sentinel *rig.Sentinel
 	cluster  *rig.Cluster
+}
+
+func withTimeout(url string, timeout time.Duration) string {
+	if strings.Contains(url, "?") {
+		return url + "&read_timeout=" + timeout.String()
+	}
+	return url + "?read_timeout=" + timeout.String()
 }
 
 func standalone(tb testing.TB) store {
