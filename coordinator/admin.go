@@ -45,7 +45,7 @@ func (b *Budget) pause(ctx context.Context, d time.Duration, strikes int) (time.
 	a := authorOf(ctx, b.c)
 	reply, err := b.call(ctx, func(v *view, plans *planList) store.Call {
 		plans.add(target{})
-		return &store.Pause{Wait: millis(d), Backoff: v.backoff(0.5 + rand.Float64()/2), Strikes: strikes, Reason: a.why, By: a.who}
+		return &store.Pause{Wait: millis(d), Backoff: v.backoff(0.75 + rand.Float64()/4), Strikes: strikes, Reason: a.why, By: a.who}
 	})
 	if err != nil {
 		return time.Time{}, err

@@ -190,8 +190,12 @@ func (b *Budget) withdraw(w *waiter, cause error) {
 func (b *Budget) drain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.shut = b.refuse(ErrClosed, time.Second, "this instance is shutting down")
+	b.shut = b.shuttingDown()
 	b.dismissAll(func(*waiter) error { return b.shut })
+}
+
+func (b *Budget) shuttingDown() error {
+	return b.refuse(ErrClosed, time.Second, "this instance is shutting down")
 }
 
 // A turnstile is a lock that a context can give up on.

@@ -88,29 +88,37 @@ func New(rdb redis.UniversalClient, options ...Option) *Coordinator {
 // Budget returns a budget that somebody has declared. It does no I/O: if there
 // is none of that name, its methods fail with ErrUnknownBudget.
 func (c *Coordinator) Budget(name string) *Budget {
+	if b := c.known(name); b != nil {
+		return b
+	}
+	return c.keep(newBudget(c, name))
+}
+
+// keep returns the one Budget of b's name, which is b if there was none.
+func (c *Coordinator) keep(b *Budget) *Budget {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	b := c.budgets[name]
-	if b == nil {
-		b = newBudget(c, name)
-		if c.draining {
-			b.shut = b.refuse(ErrClosed, time.Second, "this instance is shutting down")
-		}
-		c.budgets[name] = b
+	if known := c.budgets[b.name]; known != nil {
+		return known
 	}
+	if c.draining {
+		b.shut = b.shuttingDown()
+	}
+	c.budgets[b.name] = b
 	return b
 }
 
 // Lookup is Budget for a name from outside the program: it fails at once, and
 // keeps nothing, if there is no such budget.
 func (c *Coordinator) Lookup(ctx context.Context, name string) (*Budget, error) {
-	if b := c.known(name); b != nil {
-		return b, nil
+	b := c.known(name)
+	if b == nil {
+		b = newBudget(c, name)
 	}
-	if _, err := newBudget(c, name).current(ctx); err != nil {
+	if _, err := b.current(ctx); err != nil {
 		return nil, err
 	}
-	return c.Budget(name), nil
+	return c.keep(b), nil
 }
 
 // Budgets lists the names of the budgets in the store, in order.

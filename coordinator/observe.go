@@ -64,6 +64,9 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 	accepted := !d.Throttled() && response.Status < http.StatusBadRequest && !p.streaming && (g.report || g.probe)
 	pauses := d.Throttled() && d.Scope != decision.ScopeCall
 	p.observed = true
+	if pauses {
+		d.Scope = v.reach(p.key.target, d)
+	}
 	if d.Throttled() {
 		b.emit(p.throttleEvent(response, d))
 	}
@@ -92,7 +95,7 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 func (p *Permit) throttle(v *view, d decision.Decision, response decision.Response) *throttle {
 	// The pause is everyone's, so its reason leaves out what this one caller could not wait for.
 	reason := decision.Decide(response, v.policy(longest), decision.Call{Now: time.Now()}).Reason
-	t := &throttle{target: p.key.target, scope: v.stopped(p.key.target, d)}
+	t := &throttle{target: p.key.target, scope: v.stopped(p.key.target, d.Scope)}
 	t.Throttle = store.Throttle{
 		Field: store.PauseField(t.scope), At: p.grant.at, Calls: 1, Cause: string(d.Cause),
 		Least: millis(d.MinBackoff), Backoff: v.backoff(0.25 + 0.75*rand.Float64()), Reason: reason, By: p.budget.c.name,

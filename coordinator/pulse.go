@@ -103,7 +103,7 @@ func (b *Budget) beatBy(t instant) {
 func (b *Budget) takeBeat() *store.Beat {
 	p, now := &b.pulse, b.c.now()
 	p.demand = (p.demand + float64(p.granted)/max(now-p.last, 250*time.Millisecond).Seconds()) / 2
-	beat := &store.Beat{Name: b.c.name, Granted: p.granted, Throttled: p.throttled}
+	beat := &store.Beat{Name: b.c.name, Share: p.share, Granted: p.granted, Throttled: p.throttled}
 	if !b.c.transient {
 		beat.Demand = p.demand + 0.01 // an idle fleet shares evenly
 	}

@@ -190,16 +190,22 @@ func (v *view) planFor(t target, now int64) *plan {
 	return p
 }
 
-// stopped returns the scope that a throttle stops. Under a preset, one that does
-// not say otherwise is about its model; keys stop apart only if they are separate,
-// or out of credit.
-func (v *view) stopped(t target, d decision.Decision) string {
-	if d.Cause == decision.Billing {
-		return t.scope(t.key != "", false, "")
+// reach returns who must stop for a throttle. Under a preset, one that does not
+// say otherwise is about its model; keys stop apart only if they are separate, or
+// out of credit.
+func (v *view) reach(t target, d decision.Decision) decision.Scope {
+	billing := d.Cause == decision.Billing
+	switch {
+	case !billing && t.model != "" && (d.Scope == decision.ScopeModel || d.Scope == decision.ScopeBudget && v.Preset != ""):
+		return decision.ScopeModel
+	case t.key != "" && (billing || v.SeparateKeys):
+		return decision.ScopeKey
 	}
-	byModel := d.Scope == decision.ScopeModel || d.Scope == decision.ScopeBudget && v.Preset != ""
-	if byModel && t.model != "" {
-		return t.scope(v.SeparateKeys, true, "")
-	}
-	return t.scope(v.SeparateKeys && t.key != "", false, "")
+	return decision.ScopeBudget
+}
+
+// stopped names the scope of that reach.
+func (v *view) stopped(t target, reach decision.Scope) string {
+	byModel := reach == decision.ScopeModel
+	return t.scope(reach == decision.ScopeKey || byModel && v.SeparateKeys, byModel, "")
 }

@@ -22,6 +22,8 @@ var (
 	nextStatusLine = pattern(`(?m)^HTTP/\d`)
 	headerName     = pattern("^[\\w!#$%&'*+.^`|~-]+$")
 
+	lineEnds = strings.NewReplacer("\r\n", "\r\n", "\r", "\n")
+
 	errLongHead = errors.New("the headers are longer than 256 KiB")
 )
 
@@ -35,7 +37,7 @@ func Read(r io.Reader) (Response, error) {
 	input, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxHead+MaxBody), unicode.BOMOverride(transform.Nop)))
 	var response Response
 	if err == nil {
-		response, err = parse(string(input))
+		response, err = parse(lineEnds.Replace(string(input)))
 	}
 	if err != nil {
 		return bare429(), fmt.Errorf("reading the response: %w", err)

@@ -1,7 +1,7 @@
 -- An instance's heartbeat: renews its leases, takes its usage, and hands it the
 -- share of the budget that it may spend if it loses the store.
 --
--- call:   name, demand (its recent use; 0 wants no share), usage, granted,
+-- call:   name, share, demand (its recent use; 0 wants no share), usage, granted,
 --         throttled, flows (how many wait in each), watch (further records to
 --         send back), and goodbye with leaving, the heads of an instance that is closing.
 -- answer: share, and fleet (how many instances there are).
@@ -24,12 +24,15 @@ return once(function()
     return
   end
 
-  local fleet = state.save('fleet', state.get('fleet') or { size = 0, share = 0, demand = 0 }, now + 2 * call.keep)
+  -- If the store has lost the fleet, all keep the shares that they have until all have been heard.
+  local fleet = state.get('fleet') or { size = 0, share = 0, demand = 0, frozen = call.share > 0 and now + 5000 or 0 }
+  state.save('fleet', fleet, now + 2 * call.keep)
   local others = math.max(0, fleet.share - (instance.share or 0))
   fleet.size = fleet.size + (instance.share and 0 or 1)
   fleet.demand = math.max(0, fleet.demand - (instance.demand or 0)) + call.demand
+  local wanted = now < fleet.frozen and call.share or call.demand > 0 and call.demand / fleet.demand or 0
   -- It gets only what the others have already given up, so shares never sum past 1.
-  instance.share = call.demand > 0 and math.max(0, math.min(call.demand / fleet.demand, 1 - others)) or 0
+  instance.share = math.max(0, math.min(wanted, 1 - others))
   instance.demand = call.demand
   instance.name = call.name
   instance.flows = call.flows

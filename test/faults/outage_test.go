@@ -131,25 +131,30 @@ func TestOperatorsOrdersOutliveAnEmptyRestart(t *testing.T) {
 	}
 }
 
-func TestWorkerThatMissedAResumeDoesNotRestoreThePause(t *testing.T) {
+func TestWorkerThatMissedAnOrderDoesNotBringThePauseBack(t *testing.T) {
 	t.Parallel()
-	p := startPair(t, upstream.Config{}, "100 requests/s")
-	p.join()
-	p.run("pause", "1h")
-	p.awaitRefusal(1, "paused")
-	p.workers[1].Freeze()
-	p.run("resume")
-	p.awaitService(0)
+	for _, order := range []string{"resume", "reset --yes"} {
+		t.Run(order, func(t *testing.T) {
+			t.Parallel()
+			p := startPair(t, upstream.Config{}, "100 requests/s")
+			p.join()
+			p.run("pause", "1h")
+			p.awaitRefusal(1, "paused")
+			p.workers[1].Freeze()
+			p.run(strings.Fields(order)...)
+			p.awaitService(0)
 
-	// The one with the old news is the first to find the store empty.
-	p.workers[0].Freeze()
-	p.redis.Restart()
-	p.workers[1].Thaw()
-	rig.Eventually(t, "the old pause to be restored", func() bool { return time.Until(p.status().Get("pausedUntil").Time()) > time.Minute })
-	p.workers[0].Thaw()
+			// The one with the old news is the first to find the store empty.
+			p.workers[0].Freeze()
+			p.redis.Restart()
+			p.workers[1].Thaw()
+			rig.Eventually(t, "the old pause to be restored", func() bool { return time.Until(p.status().Get("pausedUntil").Time()) > time.Minute })
+			p.workers[0].Thaw()
 
-	p.awaitService(0)
-	p.awaitService(1)
+			p.awaitService(0)
+			p.awaitService(1)
+		})
+	}
 }
 
 func TestBudgetThatNobodyRemembersShowsAsNew(t *testing.T) {

@@ -67,20 +67,19 @@ func BenchmarkChangedLimit(b *testing.B) {
 		asked := time.Now()
 		s.command("set-limit", strconv.Itoa(limit))
 		time.Sleep(4 * time.Second)
-		return timeToReach(api.Log(), asked, 0.9*float64(limit), float64(limit)).Seconds()
+		return secondsToReach(api.Log(), asked, 0.9*float64(limit), float64(limit))
 	}
 	figures(b, map[string]float64{"down-s": follow(10), "up-s": follow(200)})
 	noneFailed(b, load.Stop())
 }
 
-// timeToReach is how long after from the first second began that had from least to
-// most arrivals. If none did, it is the longest duration.
-func timeToReach(log upstream.Log, from time.Time, least, most float64) time.Duration {
+// secondsToReach is how long after from the first second began that had from least to most arrivals.
+func secondsToReach(log upstream.Log, from time.Time, least, most float64) float64 {
 	log = since(log, from)
 	for _, a := range log {
 		if n := float64(len(log.Between(a.Time, a.Time.Add(time.Second)))); least <= n && n <= most {
-			return a.Time.Sub(from)
+			return a.Time.Sub(from).Seconds()
 		}
 	}
-	return math.MaxInt64
+	return math.Inf(1)
 }

@@ -177,7 +177,7 @@ func BenchmarkOutsiderLeaves(b *testing.B) {
 			figures(b, map[string]float64{
 				"used-beside-%": used(during(warmUp, leaves), upstream.Requests, 0.7*rate, leaves-warmUp),
 				"used-after-%":  used(during(settled, end), upstream.Requests, rate, end-settled),
-				"recovery-s":    timeToReach(r.log.Accepted(), r.start.Add(leaves), 0.9*rate, 2*rate).Seconds(),
+				"recovery-s":    secondsToReach(r.log.Accepted(), r.start.Add(leaves), 0.9*rate, 2*rate),
 				"429s/1000":     1000 * ratio(len(during(warmUp, end).Rejected()), len(during(warmUp, end))),
 				"failed":        float64(len(r.results.Failed())),
 			})

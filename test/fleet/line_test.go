@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"net"
 	"net/http"
 	"slices"
 	"testing"
@@ -38,19 +39,31 @@ func heavyShare(log upstream.Log) float64 {
 	return float64(heavy) / float64(heavy+light)
 }
 
+// flood sends n requests and leaves them waiting until the test ends. A client's
+// goroutines for as many would take gigabytes under the race detector.
+func flood(t *testing.T, n int, url string, header http.Header) {
+	t.Helper()
+	req, err := http.NewRequest(http.MethodGet, url, nil)
+	must(t, err)
+	req.Header = header
+	for range n {
+		conn, err := net.Dial("tcp", req.Host)
+		must(t, err)
+		t.Cleanup(func() { conn.Close() })
+		must(t, req.Write(conn))
+	}
+}
+
 func TestAWorkflowGetsItsShareBehindTenThousandCallsOfAnother(t *testing.T) {
 	t.Parallel()
 	api := upstream.Start(t, upstream.Config{})
 	s := newSite(t, rig.Budget{URL: api.URL, Limits: []string{"6000 tokens/s"}, Settings: []string{weights}})
-	server, program := s.Serve(), s.join()
-	light := priced("light", lightCost)
-	light.Client = &http.Client{Transport: program.Transport(nil)}
-	batch := burst(t, 11_000, light.To(api.URL+"/light"))
-	rig.Eventually(t, "the batch to queue", func() bool { return program.Stats().Waiting >= 10_000 })
+	fleet := s.Fleet(2)
+	flood(t, 12_000, fleet[0].URL+"/api/light", priced("light", lightCost).Header)
+	s.awaitLine(10_000)
 
-	noneFailed(t, burst(t, 150, priced("heavy", heavyCost).To(server.URL+"/api/heavy")).Wait())
+	noneFailed(t, burst(t, 150, priced("heavy", heavyCost).To(fleet[1].URL+"/api/heavy")).Wait())
 	log := api.Log()
-	noneFailed(t, batch.Stop())
 
 	// The median leaves out the ends, and any stretch in which a stalled process lent its share out.
 	var shares []float64

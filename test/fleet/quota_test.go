@@ -31,18 +31,16 @@ func TestProxiesAndAGoProgramShareOneQuotaAndOnePause(t *testing.T) {
 	exactly(t, "observe's exit code", told.Code, 0)
 	recorded, reset := time.Now(), asked.Add(4*time.Second)
 	time.Sleep(time.Until(reset))
-	awaitArrivals(t, nginx, len(nginx.Log())+100)
+	for _, path := range paths {
+		rig.Eventually(t, path+" to come back", func() bool { return len(since(nginx.Log(), reset).Where(on(path))) >= 25 })
+	}
 	noneFailed(t, load.Stop())
 
 	log := nginx.Log()
 	exactly(t, "calls that nginx refused", len(log.Rejected()), 0)
 	exactly(t, "arrivals in the pause", len(log.Between(recorded.Add(lateness), reset)), 0)
 	for _, path := range paths {
-		own := log.Where(on(path))
-		within(t, path+": calls in flight as the pause began", len(own.Between(recorded, reset)), 0, 1)
-		if len(since(own, reset)) == 0 {
-			t.Errorf("%s never came back", path)
-		}
+		within(t, path+": calls in flight as the pause began", len(log.Where(on(path)).Between(recorded, reset)), 0, 1)
 	}
 }
 

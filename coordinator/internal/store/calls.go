@@ -168,6 +168,7 @@ type Usage struct {
 type Beat struct {
 	Header
 	Name      string         `json:"name"`
+	Share     float64        `json:"share"`
 	Demand    float64        `json:"demand"`
 	Usage     []Usage        `json:"usage,omitempty"`
 	Granted   int64          `json:"granted"`

@@ -23,7 +23,7 @@ and touches none of your budgets.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			o.Out, o.Terminal, o.JSON = a.out.Writer, a.out.terminal, a.wantsJSON()
+			o.Out, o.Progress, o.Terminal, o.JSON = a.out.Writer, a.errs.Writer, a.errs.terminal, a.wantsJSON()
 			if err := demo.Run(ctx, o); err != nil {
 				return cmp.Or(context.Cause(ctx), err)
 			}

@@ -73,8 +73,8 @@ func drawStatus(s *screen, b standing) {
 	section("WORKFLOW,MODEL,LAST 5 MIN,LAST DAY", rowsOf(b.Usage, func(u coordinator.UsageStatus) []cell {
 		return []cell{plain.of(cmp.Or(u.Workflow, "-")), plain.of(cmp.Or(u.Model, "-")), plain.of(costText(u.Recent)), plain.of(costText(u.Day))}
 	}))
-	section("IN LINE,WORKFLOW,PLACES", rowsOf(b.Line, func(f coordinator.FlowStatus) []cell {
-		return []cell{plain.of(string(f.Priority)), plain.of(cmp.Or(f.Workflow, "-")), plain.f("%d", f.Heads)}
+	section("IN LINE,WORKFLOW,WAITING", rowsOf(b.Line, func(f coordinator.FlowStatus) []cell {
+		return []cell{plain.of(string(f.Priority)), plain.of(cmp.Or(f.Workflow, "-")), plain.f("%d", f.Waiting)}
 	}))
 	section("INSTANCE,WAITING,SEEN", rowsOf(b.Instances, func(i coordinator.InstanceStatus) []cell {
 		return []cell{plain.of(i.Name), plain.f("%d", i.Waiting), dim.of(span(b.Time.Sub(i.SeenAt).Round(time.Second)) + " ago")}

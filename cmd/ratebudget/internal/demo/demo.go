@@ -28,7 +28,9 @@ type Options struct {
 	Out io.Writer
 	// Terminal says that Out can redraw a line of progress.
 	Terminal bool
-	// JSON prints the result as one object, with no progress. Keep adds a second, with the page's URL.
+	// Progress gets what people read when Out gets JSON.
+	Progress io.Writer
+	// JSON prints the result as one object. Keep adds a second, with the page's URL.
 	JSON bool
 	// Keep goes on with live traffic and the operator's page until the context ends.
 	Keep bool

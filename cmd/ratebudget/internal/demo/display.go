@@ -8,10 +8,12 @@ import (
 
 type display struct{ Options }
 
-// printf writes for people, and so writes nothing when JSON is asked for.
+// printf writes for people.
 func (d display) printf(format string, args ...any) {
 	if !d.JSON {
 		fmt.Fprintf(d.Out, format, args...)
+	} else if d.Progress != nil {
+		fmt.Fprintf(d.Progress, format, args...)
 	}
 }
 
@@ -37,9 +39,6 @@ func (d display) progress(label string) progressFunc {
 }
 
 func (d display) result(r result) error {
-	if d.JSON {
-		return json.NewEncoder(d.Out).Encode(r)
-	}
 	d.printf("\n%-24s %9s %9s\n", "", "without", "with")
 	row := func(name string, cell func(round) string) {
 		d.printf("%-24s %9s %9s\n", name, cell(r.Without), cell(r.With))
@@ -51,6 +50,9 @@ func (d display) result(r result) error {
 	row("median wait for answer", func(r round) string { return fmt.Sprintf("%.2f s", float64(r.MedianWaitMS)/1000) })
 	row("longest wait for answer", func(r round) string { return fmt.Sprintf("%.2f s", float64(r.LongestWaitMS)/1000) })
 	d.printf("\nCounted by the API and by the callers. A budget leaves 5%% of a rate unused by default.\n")
+	if d.JSON {
+		return json.NewEncoder(d.Out).Encode(r)
+	}
 	return nil
 }
 
