@@ -227,7 +227,7 @@ func (b *Budget) hand(l *lane, g *grant, waiters []*waiter) {
 // wake it early; without them it must look for itself.
 func (b *Budget) patience(a *asked, verdict store.Verdict, now instant) time.Duration {
 	wait := duration(verdict.Wait)
-	if b.c.listener.hearing.Load() {
+	if b.c.listener.hearing.Load() && !verdict.Shaky {
 		if verdict.Why == store.InLine {
 			return min(3*wait+lineGrace, 30*time.Second)
 		}

@@ -55,6 +55,18 @@ func TestWaitingCostsAFewScriptCallsAGrant(t *testing.T) {
 	}
 }
 
+func TestTheQuotaIsStillUsedWhenMessagesStop(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		defer w.saturate(w.fleet(50, limited("100 requests/s")), 2, one, nil)()
+		time.Sleep(2 * sec)
+		w.link.deaf.Store(true)
+		time.Sleep(4 * sec)
+		within(t, "calls in the first 3 s", len(w.made().between(2*sec, 5*sec)), 190, 300)
+		within(t, "calls in the next second", len(w.made().between(5*sec, 6*sec)), 93, 100)
+	})
+}
+
 func TestALargeRequestIsServedInItsTurn(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		fleet := w.fleet(3, limited("20 tokens/s"))

@@ -28,6 +28,15 @@ var inputForms = map[string]string{
 	"JSON array":    `{"Retry-After": ["5"]}`,
 }
 
+func TestReadTakesAnyLineEnd(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		r, err := Read(strings.NewReader(strings.ReplaceAll(refusal, "\r\n", end)))
+		if got := r.Header.Get("Retry-After"); err != nil || got != "5" {
+			t.Errorf("%q: got %q, %v", end, got, err)
+		}
+	}
+}
+
 func TestReadGivesEveryFormTheSameMeaning(t *testing.T) {
 	want := bare429()
 	want.Header.Set("Retry-After", "5")

@@ -8,7 +8,8 @@
 -- answer: asks, each with granted, and marks, report and probe for the permits,
 --         and plain if grant is likely to do next time.
 --         If a waiter remains: why (pause, stop, limit, lease, line, full or
---         next), wait, its head, and the pause or limit that holds it up.
+--         next), wait, its head, shaky (rely on no message), and
+--         the pause or limit that holds it up.
 
 --- include once
 --- include announce
@@ -92,10 +93,12 @@ end
 local function stand(scope, ask, turn, refusal)
   local head, flow = line.join(scope, ask.flow, turn.ticket)
   local queue = scope.record.line
-  if line.front(scope, head) ~= head then
+  local behind = line.front(scope, head) ~= head
+  if behind and (refusal or not line.is_unclaimed(queue)) then
     local interval = limits.weigh(scope, turn)
     refusal = refusal or { floor = 0 }
     refusal.why = 'line'
+    refusal.shaky = line.is_shaky(queue)
     refusal.wait = math.ceil(math.max(0, queue.due - now) + 0.75 * interval * math.max(1, line.rank(scope, head, flow)))
   elseif refusal and not ask.try then
     refusal.wait = math.min(refusal.wait, line.CHECK)

@@ -10,6 +10,10 @@ local line = {}
 -- How long the front may be late before it loses its place.
 line.GRACE = 250
 
+-- For a while after that, messages may not be getting through: a turn that is
+-- only this late goes to whoever asks, so that the quota is still used.
+local SHAKY, SHAKY_GRACE = 10000, 10
+
 -- The front asks at least this often, so that a dead one is soon noticed.
 line.CHECK = 5000
 
@@ -75,6 +79,7 @@ local function is_absent(queue, head)
   elseif now <= queue.due + line.GRACE then
     return false
   end
+  queue.missed = now
   local holder = id ~= call.instance and state.get(field)
   if holder then
     state.save(field, holder, now).absent = true
@@ -99,6 +104,14 @@ function line.front(scope, asker)
     end
     flow = first_flow(queue)
   end
+end
+
+function line.is_shaky(queue)
+  return queue.missed and now < queue.missed + SHAKY
+end
+
+function line.is_unclaimed(queue)
+  return line.is_shaky(queue) and now > queue.due + SHAKY_GRACE
 end
 
 -- Counts the heads that are sure to go before this one.

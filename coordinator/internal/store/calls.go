@@ -247,6 +247,7 @@ type Verdict struct {
 	Wait    int64           `json:"wait"`  // until it should ask again
 	Floor   int64           `json:"floor"` // it cannot be granted sooner
 	Head    string          `json:"head"`
+	Shaky   bool            `json:"shaky"`
 	Pause   string          `json:"pause"`
 	Limit   string          `json:"limit"`
 }
