@@ -149,11 +149,18 @@ func (h History) charges() (charges []store.Charge, err error) {
 	return charges, nil
 }
 
-// A session numbers the calls that are made beside the dispatcher's.
+// A session numbers calls that are made beside the dispatcher's, one at a time.
 type session struct {
-	id   string
-	turn turnstile
-	seq  int64
+	id  string
+	seq int64
+}
+
+func newSessions(instance string) chan *session {
+	sessions := make(chan *session, 8)
+	for i := range cap(sessions) {
+		sessions <- &session{id: fmt.Sprint(instance, "+", i)}
+	}
+	return sessions
 }
 
 // call makes one call for a caller who waits for it, and does not outlast an outage.
@@ -161,17 +168,20 @@ func (b *Budget) call(ctx context.Context, build func(*view, *planList) store.Ca
 	if _, err := b.current(ctx); err != nil {
 		return store.Reply{}, err
 	}
-	if err := b.admin.turn.enter(ctx); err != nil {
-		return store.Reply{}, err
+	var s *session
+	select {
+	case s = <-b.sessions:
+		defer func() { b.sessions <- s }()
+	case <-ctx.Done():
+		return store.Reply{}, ctx.Err()
 	}
-	defer b.admin.turn.leave()
 	for {
-		b.admin.seq++
+		s.seq++
 		b.mu.Lock()
 		v, plans := b.view.Load(), planList{budget: b}
 		call := build(v, &plans)
 		b.mu.Unlock()
-		*call.Head() = store.Header{Stamp: v.stored.Stamp, Instance: b.admin.id, Seq: b.admin.seq, Keep: millis(3 * idleBeat), Plans: plans.texts}
+		*call.Head() = store.Header{Stamp: v.stored.Stamp, Instance: s.id, Seq: s.seq, Keep: millis(3 * idleBeat), Plans: plans.texts}
 		reply, err := query(ctx, b, func(ctx context.Context) (store.Reply, error) {
 			reply, err := b.store.Send(ctx, call)
 			for tries := 1; err != nil && tries < 3 && !isPermanent(err); tries++ {

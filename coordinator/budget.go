@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,11 +26,11 @@ type Budget struct {
 	estimator preset.Estimator
 	kept      atomic.Int64 // bytes of the request bodies that Transport holds
 
-	view    atomic.Pointer[view] // nil until loaded
-	offset  atomic.Int64         // the store's clock less ours, in microseconds
-	loading loader
-	admin   session                       // for calls that do not go through the dispatcher
-	down    atomic.Pointer[chan struct{}] // closed during an outage
+	view     atomic.Pointer[view] // nil until loaded
+	offset   atomic.Int64         // the store's clock less ours, in microseconds
+	loading  loader
+	sessions chan *session                 // for calls that do not go through the dispatcher
+	down     atomic.Pointer[chan struct{}] // closed during an outage
 	dispatcher
 
 	mu      sync.Mutex
@@ -49,7 +50,7 @@ type Budget struct {
 func newBudget(c *Coordinator, name string) *Budget {
 	b := &Budget{
 		c: c, name: name, store: store.Open(c.rdb, name),
-		loading: loader{turnstile: newTurnstile()}, admin: session{id: c.id + "+", turn: newTurnstile()}, dispatcher: newDispatcher(),
+		loading: loader{turn: make(chan struct{}, 1)}, sessions: newSessions(c.id), dispatcher: newDispatcher(),
 		plans: map[target]*plan{}, memory: store.Records{}, lanes: map[laneKey]*lane{}, held: map[string]int64{},
 	}
 	b.down.Store(new(make(chan struct{})))
@@ -113,8 +114,9 @@ func (b *Budget) describe(ctx context.Context, r *Request, p *Permit) error {
 	if err != nil {
 		return err
 	}
-	p.budget, p.tool, p.maxWait, p.attempt, p.arrived = b, r.Tool, r.MaxWait, 1, b.c.now()
-	p.key = laneKey{target: v.targetOf(r), workflow: r.Workflow, rank: rankOf(cmp.Or(r.Priority, v.workflows[r.Workflow].Priority))}
+	// Keeping copies of the labels lets the request, and so its cost, stay on the caller's stack.
+	p.budget, p.tool, p.maxWait, p.attempt, p.arrived = b, strings.Clone(r.Tool), r.MaxWait, 1, b.c.now()
+	p.key = laneKey{target: v.targetOf(r), workflow: strings.Clone(r.Workflow), rank: rankOf(cmp.Or(r.Priority, v.workflows[r.Workflow].Priority))}
 	p.cost = canonical(p.room[:0], r.Cost)
 	if _, told := p.cost.Get(bucket.Requests); !told {
 		p.cost = append(p.cost, store.Amount{Unit: bucket.Requests, N: 1})
@@ -129,6 +131,9 @@ func canonical(into store.Cost, cost bucket.Cost) store.Cost {
 	return into
 }
 
+// signals recycles the channels that waiters sleep on. Each gets exactly one signal.
+var signals = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
+
 func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 	if err := cmp.Or(ctx.Err(), b.checkFits(ctx, w)); err != nil {
 		return nil, err
@@ -137,7 +142,8 @@ func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		w.deadline = deadline.Sub(b.c.start)
 	}
-	w.signal = make(chan struct{}, 1)
+	w.signal = signals.Get().(chan struct{})
+	defer signals.Put(w.signal)
 	b.enqueue(w)
 	if done := ctx.Done(); done == nil {
 		<-w.signal
@@ -146,6 +152,7 @@ func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 		case <-w.signal:
 		case <-done:
 			b.withdraw(w, ctx.Err())
+			<-w.signal
 		}
 	}
 	if w.err != nil {
@@ -197,19 +204,3 @@ func (b *Budget) drain() {
 func (b *Budget) shuttingDown() error {
 	return b.refuse(ErrClosed, time.Second, "this instance is shutting down")
 }
-
-// A turnstile is a lock that a context can give up on.
-type turnstile chan struct{}
-
-func newTurnstile() turnstile { return make(turnstile, 1) }
-
-func (t turnstile) enter(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turnstile) leave() { <-t }

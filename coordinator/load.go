@@ -65,10 +65,12 @@ func (b *Budget) refresh(ctx context.Context) error {
 // only if it may.
 func (b *Budget) sync(ctx context.Context, mend bool) (*view, error) {
 	asked := b.loading.begun.Load()
-	if err := b.loading.enter(ctx); err != nil {
-		return nil, err
+	select {
+	case b.loading.turn <- struct{}{}:
+		defer func() { <-b.loading.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	defer b.loading.leave()
 	if b.loading.ended > asked && !mend { // a load that began after this call serves it too
 		return b.view.Load(), nil
 	}
@@ -82,7 +84,7 @@ func (b *Budget) sync(ctx context.Context, mend bool) (*view, error) {
 
 // A loader lets one load of the spec run at a time, and numbers them.
 type loader struct {
-	turnstile
+	turn  chan struct{}
 	begun atomic.Int64
 	ended int64
 }

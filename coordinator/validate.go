@@ -126,7 +126,7 @@ func checkWorkflows(workflows []Workflow) error {
 
 func (p Priority) check() error {
 	if p != "" && p != Normal && p != Interactive && p != Background {
-		return fmt.Errorf("priority %.32q is not interactive, normal or background", p)
+		return fmt.Errorf("priority %.32q is not interactive, normal or background", strings.Clone(string(p)))
 	}
 	return nil
 }

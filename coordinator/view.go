@@ -71,7 +71,7 @@ type target struct {
 }
 
 func (v *view) targetOf(r *Request) target {
-	t := target{key: r.fingerprint, model: r.Model}
+	t := target{key: strings.Clone(r.fingerprint), model: strings.Clone(r.Model)}
 	if r.Key != "" {
 		t.key = preset.FingerprintOf(r.Key)
 	}
@@ -80,7 +80,7 @@ func (v *view) targetOf(r *Request) target {
 		return t
 	}
 	for _, limit := range v.Limits {
-		if strings.HasPrefix(limit.For, "/") && limit.Matches(path) {
+		if strings.HasPrefix(limit.For, "/") && limit.Matches(strings.Clone(path)) {
 			t.endpoints += "\n" + limit.For + "\n"
 			t.model = cmp.Or(t.model, limit.For)
 		}
