@@ -27,7 +27,6 @@ const lineGrace = 270 * time.Millisecond
 type asked struct {
 	lane    *lane
 	plan    *plan
-	number  int // the plan's, in the call
 	waiters []*waiter
 	unwoken bool // it asked on its own timer, from behind others
 }
@@ -35,7 +34,6 @@ type asked struct {
 // sendAsks asks for the lanes that are ready, and hands out what is granted.
 func (b *Budget) sendAsks() {
 	var lanes []*lane
-	var call store.Call
 	reply, err := b.exchange(func(v *view, plans *planList) store.Call {
 		if lanes == nil {
 			n := min(len(b.ready), mostLanes)
@@ -45,11 +43,7 @@ func (b *Budget) sendAsks() {
 				l.isReady = false
 			}
 		}
-		b.asked = b.asked[:0]
-		if call = b.buildGrant(plans, lanes); call == nil {
-			call = b.buildAsks(v, plans, lanes)
-		}
-		return call
+		return b.buildAsks(v, plans, lanes)
 	})
 	defer b.mu.Unlock()
 	if err != nil {
@@ -59,8 +53,8 @@ func (b *Budget) sendAsks() {
 		l.head = ""
 	}
 	b.crowded = false
-	if _, plain := call.(*store.Grant); plain {
-		b.apply(&b.asked[0], store.Verdict{Granted: reply.Granted, Plain: reply.Granted > 0}, reply.Now)
+	if reply.Tab {
+		b.tab.open(b.asked[0].plan, b.asked[0].lane.rank, b.c.now())
 	}
 	for i, verdict := range reply.Asks {
 		b.apply(&b.asked[i], verdict, reply.Now)
@@ -74,11 +68,10 @@ func (b *Budget) sendAsks() {
 }
 
 // ask notes which of a lane's waiters the next call is for.
-func (b *Budget) ask(l *lane, plans *planList) *asked {
+func (b *Budget) ask(l *lane, p *plan) *asked {
 	b.asked = slices.Grow(b.asked, 1)[:len(b.asked)+1] // keeps the buffer of the last call
 	a := &b.asked[len(b.asked)-1]
-	*a = asked{lane: l, waiters: a.waiters[:0]}
-	a.plan, a.number = plans.add(l.target)
+	*a = asked{lane: l, plan: p, waiters: a.waiters[:0]}
 	for _, w := range l.waiters {
 		if len(a.waiters) == cmp.Or(l.width, mostBatch) {
 			break
@@ -87,34 +80,20 @@ func (b *Budget) ask(l *lane, plans *planList) *asked {
 			a.waiters = append(a.waiters, w)
 		}
 	}
-	if !l.slow {
-		plans.asking += len(a.waiters)
-	}
 	return a
 }
 
-func (a *asked) batch() store.Batch {
-	batch := store.Batch{Calls: len(a.waiters), Cost: make(store.Cost, 0, 2)}
+// total adds the waiters' costs to sum.
+func (a *asked) total(sum store.Cost) store.Cost {
 	for _, w := range a.waiters {
-		batch.Cost = batch.Cost.Plus(w.cost)
+		sum = sum.Plus(w.cost)
 	}
-	return batch
-}
-
-// buildGrant makes the short call, if one lane asks and all has been plain for it.
-func (b *Budget) buildGrant(plans *planList, lanes []*lane) store.Call {
-	if len(lanes) != 1 || len(b.held) > 0 {
-		return nil
-	}
-	l := lanes[0]
-	if l.plain < 2 || l.live == 0 || len(b.plan(l.target).leased) > 0 {
-		return nil
-	}
-	return &store.Grant{Batch: b.ask(l, plans).batch(), Reserve: reserves[l.rank]}
+	return sum
 }
 
 func (b *Budget) buildAsks(v *view, plans *planList, lanes []*lane) store.Call {
 	call, now := &store.Acquire{Seed: b.c.seed}, b.c.now()
+	b.asked = b.asked[:0]
 	for _, l := range lanes {
 		unwoken := l.behind && !l.woken && l.due != 0 && l.due <= now
 		l.stopTimer()
@@ -125,26 +104,33 @@ func (b *Budget) buildAsks(v *view, plans *planList, lanes []*lane) store.Call {
 			}
 			continue
 		}
-		a := b.ask(l, plans)
+		p, number := plans.add(l.target)
+		a := b.ask(l, p)
 		a.unwoken = unwoken
-		call.Asks = append(call.Asks, b.buildAsk(v, a, now))
+		call.Asks = append(call.Asks, b.buildAsk(v, a, number, now))
+		if !l.slow {
+			plans.asking += len(a.waiters)
+		}
 	}
 	if call.Asks == nil && call.Leaving == nil {
 		return nil
+	}
+	if len(b.asked) > 0 && !b.asked[0].lane.slow && b.tab.wanted(now) {
+		call.Tab = b.asked[0].plan.tabAt(b.asked[0].lane.rank)
 	}
 	return call
 }
 
 // buildAsk names a lane's first waiters. While there has been room, it offers
 // all of them as one batch too, which the store charges in one step.
-func (b *Budget) buildAsk(v *view, a *asked, now instant) store.Ask {
+func (b *Budget) buildAsk(v *view, a *asked, plan int, now instant) store.Ask {
 	l := a.lane
 	ask := store.Ask{
-		Plan: a.number, Flow: l.flow, Weight: cmp.Or(v.workflows[l.workflow].Weight, 1),
+		Plan: plan, Flow: l.flow, Weight: cmp.Or(v.workflows[l.workflow].Weight, 1),
 		Reserve: reserves[l.rank], Head: l.head, Try: l.try,
 	}
 	if l.width == 0 && len(a.waiters) > 1 {
-		ask.Batch = new(a.batch())
+		ask.Batch = &store.Batch{Cost: a.total(nil), Calls: len(a.waiters)}
 	}
 	for _, w := range a.waiters[:min(len(a.waiters), cmp.Or(l.width, 2))] {
 		if w.ticket == 0 {
@@ -179,9 +165,6 @@ func (b *Budget) apply(a *asked, verdict store.Verdict, at int64) {
 		}
 	}
 	l.head, l.behind, l.width = verdict.Head, verdict.Why == store.InLine, 0
-	if l.plain++; !verdict.Plain {
-		l.plain = 0
-	}
 	if a.unwoken && !l.behind && !l.woken {
 		b.c.listener.hearing.Store(false) // its turn came and nobody said so
 	}

@@ -31,6 +31,7 @@ type Budget struct {
 	loading  loader
 	sessions chan *session                 // for calls that do not go through the dispatcher
 	down     atomic.Pointer[chan struct{}] // closed during an outage
+	signals  sync.Pool                     // the channels that waiters sleep on; each gets exactly one signal
 	dispatcher
 
 	mu      sync.Mutex
@@ -53,6 +54,7 @@ func newBudget(c *Coordinator, name string) *Budget {
 		loading: loader{turn: make(chan struct{}, 1)}, sessions: newSessions(c.id), dispatcher: newDispatcher(),
 		plans: map[target]*plan{}, memory: store.Records{}, lanes: map[laneKey]*lane{}, held: map[string]int64{},
 	}
+	b.signals.New = func() any { return make(chan struct{}, 1) }
 	b.down.Store(new(make(chan struct{})))
 	return b
 }
@@ -131,9 +133,6 @@ func canonical(into store.Cost, cost bucket.Cost) store.Cost {
 	return into
 }
 
-// signals recycles the channels that waiters sleep on. Each gets exactly one signal.
-var signals = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
-
 func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 	if err := cmp.Or(ctx.Err(), b.checkFits(ctx, w)); err != nil {
 		return nil, err
@@ -142,8 +141,8 @@ func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		w.deadline = deadline.Sub(b.c.start)
 	}
-	w.signal = signals.Get().(chan struct{})
-	defer signals.Put(w.signal)
+	w.signal = b.signals.Get().(chan struct{})
+	defer b.signals.Put(w.signal)
 	b.enqueue(w)
 	if done := ctx.Done(); done == nil {
 		<-w.signal

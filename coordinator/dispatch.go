@@ -21,6 +21,7 @@ type dispatcher struct {
 	seq     int64
 	crowded bool // the last call served several callers
 	asked   []asked
+	tab     tab
 
 	inFlight atomic.Int64 // numbers the operation that is out, or 0
 	flights  int64
@@ -45,6 +46,9 @@ func (b *Budget) dispatch() {
 			runtime.Gosched() // the callers just served are about to be back
 		}
 		closing := b.c.isClosing()
+		if !closing && b.spendOnTab() {
+			continue
+		}
 		// Pauses go first, so that this instance grants nothing after its own 429.
 		b.sendThrottles()
 		b.sendReports()

@@ -118,7 +118,14 @@ func (l *link) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		if !strings.HasPrefix(cmd.Name(), "eval") {
 			return l.send(cmd)
 		}
-		timed := redis.NewCmd(ctx, append(slices.Clone(cmd.Args()), time.Now().UnixMilli())...)
+		args := slices.Clone(cmd.Args())
+		second := 4 + args[2].(int) // after the command, the script, the keys and their count, and one argument
+		if second < len(args) && args[second] == "" && args[2] == 1 {
+			args[second] = time.Now().UnixMilli()
+		} else {
+			args = append(args, time.Now().UnixMilli())
+		}
+		timed := redis.NewCmd(ctx, args...)
 		err := l.send(timed)
 		if n, every := l.scripts.Add(1), l.dropReplies.Load(); every > 0 && n%every == 0 {
 			return errors.New("the reply was lost")

@@ -42,7 +42,6 @@ type lane struct {
 	behind  bool    // others stood ahead of it
 	slow    bool    // it has been refused, so its waiters have timers
 	width   int     // how many waiters to name in the next ask; 0 tries them as one
-	plain   int     // how many asks in a row met no obstacle
 	isReady bool    // it is in Budget.ready
 	due     instant // when its timer fires, or 0
 	woken   bool    // that time came from a message

@@ -44,6 +44,46 @@ func TestAnIdleBudgetGrantsItsWholeLimitAndNoMore(t *testing.T) {
 	})
 }
 
+func TestAHotBudgetCountsExactlyAndStopsAtOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		fleet := w.fleet(2, limited("100000 requests/s", "100000 tokens/h"))
+		call := func(i int) {
+			must(t, w.take(fleet[i/20%2], tokens(10)).Done(t.Context(), bucket.Cost{"tokens": int64(5 + i%3*5)}))
+			time.Sleep(ms / 2)
+		}
+		for i := range 300 {
+			call(i)
+		}
+		is(t, "used", fmt.Sprint(w.status(fleet[1]).Limits[0].Used, w.status(fleet[1]).Limits[1].Used), "300 3000")
+		_, err := fleet[1].Pause(t.Context(), sec)
+		must(t, err)
+		w.refused(fleet[0], one, coordinator.ErrPaused)
+
+		time.Sleep(15 * sec)
+		for i := range 9 {
+			call(i)
+		}
+		_, err = fleet[1].SetLimit(t.Context(), bucket.MustParse("3095 tokens/h")[0])
+		must(t, err)
+		w.refused(fleet[0], coordinator.Request{Cost: bucket.Cost{"tokens": 6}, Priority: coordinator.Interactive}, coordinator.ErrLimited)
+		w.refused(fleet[0], tokens(6), coordinator.ErrLimited)
+	})
+}
+
+func TestAHotBudgetIsNotChargedTwiceForALostReply(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("1M tokens/h"))
+		w.link.dropReplies.Store(3)
+		for range 50 {
+			must(t, w.take(b, tokens(10)).Done(t.Context(), bucket.Cost{"tokens": 7}))
+		}
+		w.link.dropReplies.Store(0)
+		is(t, "a tab is open", w.link.do(t, "HEXISTS", "ratebudget:{api}:state", "tab").Val(), any(int64(1)))
+		is(t, "used", w.status(b).Limits[0].Used, 350)
+	})
+}
+
 func TestARefusedCallTakesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		b := w.declare(limited("100 requests/h", "100 tokens/h"))

@@ -16,6 +16,7 @@ type pending struct {
 	reports   []*report
 	byGrant   map[*grant]*report
 	done      chan struct{}      // closed once the reports are sent
+	earlier   chan struct{}      // the same, for reports that a tab did not take
 	paused    map[string]instant // pauses that the store may not have yet, by field
 }
 
@@ -23,6 +24,7 @@ type pending struct {
 type report struct {
 	store.Report
 	target target
+	leased bool
 }
 
 // A throttle gathers the refusals of one scope.
@@ -42,7 +44,7 @@ func (b *Budget) report(g *grant, t target) *report {
 		if b.pending.byGrant == nil {
 			b.pending.byGrant = map[*grant]*report{}
 		}
-		r = &report{store.Report{At: g.at, Marks: g.marks}, t}
+		r = &report{store.Report{At: g.at, Marks: g.marks}, t, len(g.leased) > 0}
 		b.pending.byGrant[g] = r
 		b.pending.reports = append(b.pending.reports, r)
 		b.kick()
@@ -69,6 +71,13 @@ func (p *pending) sent() <-chan struct{} {
 	return p.done
 }
 
+func (p *pending) take() (reports []*report, done chan struct{}) {
+	reports, done = p.reports, p.done
+	p.reports, p.done = nil, nil
+	clear(p.byGrant)
+	return reports, done
+}
+
 // awaitSent waits until the store has something, for as long as that is useful.
 func (b *Budget) awaitSent(ctx context.Context, sent <-chan struct{}) {
 	if sent == nil {
@@ -84,9 +93,9 @@ func (b *Budget) awaitSent(ctx context.Context, sent <-chan struct{}) {
 
 func (b *Budget) sendReports() {
 	b.mu.Lock()
-	reports, done := b.pending.reports, b.pending.done
-	b.pending.reports, b.pending.done = nil, nil
-	clear(b.pending.byGrant)
+	reports, done := b.pending.take()
+	earlier := b.pending.earlier
+	b.pending.earlier = nil
 	b.mu.Unlock()
 	for chunk := range slices.Chunk(reports, mostTurns) {
 		reply, err := b.exchange(func(_ *view, plans *planList) store.Call {
@@ -101,8 +110,10 @@ func (b *Budget) sendReports() {
 		b.warn("settling permits", err)
 		b.noteRecovery(reply)
 	}
-	if done != nil {
-		close(done)
+	for _, sent := range []chan struct{}{earlier, done} {
+		if sent != nil {
+			close(sent)
+		}
 	}
 }
 

@@ -150,6 +150,7 @@ type plan struct {
 	view   *view
 	text   store.PlanText
 	leased []string // the scopes with a concurrent limit
+	tabs   [len(priorities)]*store.Tab
 }
 
 func (v *view) planFor(t target, now int64) *plan {

@@ -1,12 +1,12 @@
 -- Grants what it can to the waiters at the front of an instance's lanes, and
 -- puts the first one that must wait in line.
 --
--- call:   leaving (heads to take out of line) and asks, one for each lane:
+-- call:   seed (for jitter), leaving (heads to take out of line), tab { id,
+--         units } to have one opened for the first ask, and asks, one for each lane:
 --         plan, flow, weight, reserve, head (its place so far), turns (its first
 --         waiters: cost, ticket, waited), more (others wait behind those), batch
 --         (all its waiters as one turn), and try (take no place).
--- answer: asks, each with granted, and marks, report and probe for the permits,
---         and plain if grant is likely to do next time.
+-- answer: asks, each with granted, and marks, report and probe for the permits.
 --         If a waiter remains: why (pause, stop, limit, lease, line, full or
 --         next), wait, its head, shaky (rely on no message), and
 --         the pause or limit that holds it up.
@@ -58,7 +58,8 @@ end
 local function climb(after, interval)
   for field, pause in pairs(after.ramps) do
     local done = (now - pause.ends) / pause.ramp
-    local gap = math.max(interval / (0.25 + 0.75 * done), pause.ramp / 10 * 0.001 ^ done)
+    pause.passed = (pause.passed or 0) + 1
+    local gap = math.max(interval / (0.25 + 0.75 * done), pause.ramp / 10 / pause.passed)
     pause.next = math.min(now + math.floor(gap), pause.ends + pause.ramp)
     state.save(field, pause, now)
   end
@@ -75,7 +76,7 @@ end
 -- Returns why a turn cannot have a scope now, if it cannot.
 local function shortfall(scope, turn, ramp)
   local wait, limit = limits.wait(scope, turn)
-  if limit and limit.kind == 'concurrent' and turn.calls == 1 then
+  if limit and limit.kind == 'concurrent' then
     sweep()
     local again, still = limits.wait(scope, turn)
     wait = again
@@ -114,7 +115,7 @@ local function stand(scope, ask, turn, refusal)
 end
 
 -- Takes a turn's cost from every scope. Returns the time that it takes at the slowest pace.
-local function take(list, ask, turn, weighed)
+local function take(instance, list, ask, turn, weighed)
   local slowest = 0
   for _, scope in ipairs(list) do
     if weighed or scope.record.line then
@@ -134,17 +135,49 @@ local function take(list, ask, turn, weighed)
   return slowest
 end
 
-local function has_room(list, batch)
+-- Returns what the scopes can take at once, or nothing if anybody is in line.
+local function rooms_of(list, reserve)
+  local rooms = {}
   for _, scope in ipairs(list) do
-    if scope.record.line or limits.wait(scope, batch) > 0 then
+    if scope.record.line then
+      return
+    end
+    limits.narrow(rooms, scope, reserve)
+  end
+  return rooms
+end
+
+local function fits(batch, rooms)
+  for unit, room in pairs(rooms or NONE) do
+    if (unit == '#' and batch.calls or batch.cost[unit] or 0) > room then
       return false
     end
   end
-  return true
+  return rooms
+end
+
+-- Opens a tab if nothing but configured limits apply, and they have room for
+-- more such calls. No instance remembers what is on a tab, so it is at most a
+-- hundredth of any count.
+local function open_tab(ask)
+  local plan = call.plans[ask.plan]
+  local list = scopes.of(plan)
+  local refusal, after = read_pauses(plan)
+  local rooms = not refusal and not (after and (after.recent or after.report)) and rooms_of(list, ask.reserve)
+  for _, scope in ipairs(list) do
+    rooms = not scope.record.mirrors and not scope.record.guess and rooms
+    for _, limit in ipairs(rooms and scope.limits or NONE) do
+      rooms[limit.unit] = math.min(rooms[limit.unit], limit.amount / 100)
+    end
+  end
+  if rooms and fits(ask.batch or ask.turns[1], rooms) then
+    tab.open(call.tab.id, plan, call.tab.units, rooms)
+    return true
+  end
 end
 
 -- Serves a lane's waiters one by one. Returns how many it granted, and why no more.
-local function serve_each(list, home, ask, after)
+local function serve_each(instance, list, home, ask, after)
   -- Turns of under a millisecond are too short to hand from process to process.
   local keeps_turn = false
   for i, turn in ipairs(ask.turns) do
@@ -167,7 +200,7 @@ local function serve_each(list, home, ask, after)
         return i - 1, refusal
       end
     end
-    local interval = take(list, ask, turn, after)
+    local interval = take(instance, list, ask, turn, after)
     keeps_turn = interval > 0 and interval < 1
     if after then
       climb(after, interval)
@@ -179,7 +212,7 @@ local function serve_each(list, home, ask, after)
   return #ask.turns
 end
 
-local function serve(ask)
+local function serve(instance, ask)
   local plan = call.plans[ask.plan]
   local refusal, after = read_pauses(plan)
   local narrowest = plan.scopes[1]
@@ -197,14 +230,11 @@ local function serve(ask)
   end
   local batch = ask.batch
   local answer
-  if batch then
-    batch.reserve = ask.reserve
-  end
-  if batch and not (after and (next(after.probes) or next(after.ramps))) and has_room(list, batch) then
-    take(list, ask, batch)
+  if batch and not (after and (next(after.probes) or next(after.ramps))) and fits(batch, rooms_of(list, ask.reserve)) then
+    take(instance, list, ask, batch)
     answer = { granted = batch.calls }
   else
-    local granted, why = serve_each(list, home, ask, after)
+    local granted, why = serve_each(instance, list, home, ask, after)
     answer = why or {}
     answer.granted = granted
   end
@@ -215,7 +245,6 @@ local function serve(ask)
       answer.marks = answer.marks or {}
       table.insert(answer.marks, { id = mirror.id, spent = mirror.spent })
     end
-    answer.plain = not (answer.why or ask.head or record.mirrors or record.guess or after and after.recent) or nil
     answer.report = (after and after.report) or (record.guess and record.guess.starting) or nil
     for field, pause in pairs(after and after.probes or NONE) do
       pause.probe = now + (pause.stop and PROBE or 86400000)
@@ -226,7 +255,7 @@ local function serve(ask)
   return answer
 end
 
-return once(function()
+return once(function(instance)
   for _, head in ipairs(call.leaving or NONE) do
     line.leave(head)
   end
@@ -236,7 +265,7 @@ return once(function()
       line.leave(ask.head)
     end
     answers = answers or {}
-    answers[i] = serve(ask)
+    answers[i] = serve(instance, ask)
   end
-  return answers and { asks = answers }
+  return answers and { asks = answers, tab = call.tab and open_tab(call.asks[1]) }
 end, announce)

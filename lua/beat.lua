@@ -10,7 +10,7 @@
 --- include announce
 --- include usage
 
-return once(function()
+return once(function(instance)
   usage.note(call.usage, call.granted, call.throttled)
   sweep()
   for _, field in ipairs(call.watch or NONE) do
@@ -20,7 +20,7 @@ return once(function()
     for _, head in ipairs(call.leaving or NONE) do
       line.leave(head)
     end
-    dismiss(own, instance)
+    dismiss('instance:' .. call.instance, instance)
     return
   end
 

@@ -15,6 +15,7 @@ if stamp ~= call.stamp then
   return stamp == call.restamp and 1 or 0
 end
 redis.call('HSET', STATE, 'format', call.format, 'stamp', call.restamp, 'spec', call.spec)
+redis.call('HDEL', STATE, 'tab') -- the next script counts what was taken from it
 if stamp == '' then
   redis.call('HSET', STATE, 'born', call.restamp, 'created', now, 'epoch', 0)
   redis.call('HSET', PAUSES, 'born', call.restamp)

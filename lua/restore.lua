@@ -7,7 +7,7 @@
 -- reply: 1 if the caller's memory counted, else 0.
 
 --- include call
---- include meters
+--- include tab
 --- include pauses
 --- include clear
 --- include changed
@@ -38,7 +38,7 @@ local function restore_tally(scope, limit, meter, old)
   for i = #charges, 1, -1 do
     local amount = math.min(missing, charges[i].amount)
     if amount > 0 then
-      meters.charge(scope, limit, amount, charges[i])
+      meters.charge(scope, limit, amount, { at = charges[i].at, unpaced = true })
       missing = missing - amount
     end
   end
@@ -85,6 +85,10 @@ elseif overruled then
   clear()
 end
 redis.call('HSET', STATE, 'epoch', call.epoch)
+local opened = redis.call('HGET', STATE, 'tab.opened')
+if opened then
+  tab.close(opened)
+end
 
 for _, plan in ipairs(call.plans) do
   for _, scope in ipairs((scopes.of(plan))) do

@@ -9,7 +9,6 @@
 --- include once
 --- include announce
 --- include recover
---- include refunds
 
 local function refund(scope, cost, at)
   for _, limit in ipairs(scope.limits) do

@@ -7,7 +7,7 @@
 
 --- include call
 --- include none
---- include meters
+--- include tab
 --- include mirrors
 --- include guess
 
@@ -16,12 +16,12 @@ local function gauges(scope)
   for _, limit in ipairs(call.limits or NONE) do
     local counted = limit.kind == 'concurrent' and record.leases or record.meters and record.meters[limit.id]
     if counted then
-      local wait = meters.wait(scope, limit, 1, { calls = 1, reserve = 1 })
+      local wait = meters.wait(scope, limit, 1, 1)
       table.insert(list, { id = limit.id, used = meters.used(scope, limit), wait = math.ceil(wait) })
     end
   end
   for _, mirror in ipairs(record.mirrors or NONE) do
-    local wait = mirrors.wait(mirror, 1, { calls = 1, reserve = 1 })
+    local wait = mirrors.wait(mirror, 1, 1)
     table.insert(list, {
       id = mirror.id, source = 'headers', unit = mirror.unit, amount = mirror.amount, period = mirror.period,
       used = mirror.amount - mirror.left, wait = math.ceil(wait),
@@ -37,6 +37,10 @@ local function gauges(scope)
   return list[1] and list
 end
 
+local opened = redis.call('HGET', STATE, 'tab.opened')
+if opened then
+  tab.count(opened)
+end
 local page = redis.call('HSCAN', STATE, call.cursor, 'COUNT', 50)
 local reply = { now, page[1] }
 for i = 1, #page[2], 2 do

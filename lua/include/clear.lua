@@ -17,5 +17,6 @@ local function clear()
       end
     end
   end
+  redis.call('HDEL', STATE, 'tab', 'tab.opened')
   redis.call('DEL', LINE)
 end

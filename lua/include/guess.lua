@@ -30,9 +30,9 @@ function guess.rate(g)
   return g.base * math.min(1000, 1 + 0.08 * (g.granted / g.base / (g.haste and 2500 or 25000)) ^ 3)
 end
 
-function guess.wait(g, turn)
+function guess.wait(g)
   local rate = guess.rate(g)
-  local wait = rate and pace.wait(g, rate, turn.calls > 1 and turn.calls or 0) or 0
+  local wait = rate and pace.wait(g, rate) or 0
   if wait > 0 then
     g.ends = math.max(g.ends, now + guess.LIFE)
   end

@@ -7,29 +7,47 @@
 -- asks: { cost, calls, reserve }, where more than one call makes a batch.
 local limits = {}
 
--- Returns how long until the scope has room, and which limit takes longest.
+-- Returns how long until the scope has room for one call, and which limit takes longest.
 function limits.wait(scope, turn)
   local longest, which = 0, nil
   for _, limit in ipairs(scope.limits) do
-    local wait = meters.wait(scope, limit, turn.cost[limit.unit] or 0, turn)
+    local wait = meters.wait(scope, limit, turn.cost[limit.unit] or 0, turn.reserve)
     if wait > longest then
       longest = wait
       which = limit
     end
   end
   for _, mirror in ipairs(scope.record.mirrors or NONE) do
-    local wait = mirrors.wait(mirror, turn.cost[mirror.unit] or 0, turn)
+    local wait = mirrors.wait(mirror, turn.cost[mirror.unit] or 0, turn.reserve)
     if wait > longest then
       longest = wait
       which = mirror
     end
   end
   local g = scope.record.guess and guess.of(scope)
-  local wait = g and guess.wait(g, turn) or 0
+  local wait = g and guess.wait(g) or 0
   if wait > longest then
     return math.ceil(wait), guess.SECOND
   end
   return math.ceil(longest), which
+end
+
+-- Lowers rooms to what the scope can take at once: by unit, and in calls under "#".
+function limits.narrow(rooms, scope, reserve)
+  local function lower(unit, room)
+    rooms[unit] = math.min(rooms[unit] or room, room)
+  end
+  for _, limit in ipairs(scope.limits) do
+    lower(limit.kind == 'concurrent' and '#' or limit.unit, meters.room(scope, limit, reserve))
+  end
+  for _, mirror in ipairs(scope.record.mirrors or NONE) do
+    lower(mirror.unit, mirrors.room(mirror, reserve))
+  end
+  local g = guess.of(scope)
+  local rate = g and guess.rate(g)
+  if rate then
+    lower('#', pace.level(g, rate, rate * pace.BANK))
+  end
 end
 
 function limits.charge(scope, turn)

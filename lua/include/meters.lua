@@ -34,36 +34,43 @@ function meters.used(scope, limit)
   return limit.kind == 'calendar' and meter.used or tally.used(scope, limit, meter)
 end
 
--- How long until a limit has room for amount. A turn's reserve is the fraction
--- of a long quota that its priority may start in, and a batch must fit whole.
-function meters.wait(scope, limit, amount, turn)
+-- A reserve is the fraction of a long quota in which a priority may start calls.
+local function ceiling(limit, reserve)
+  return math.ceil((limit.allowed or limit.amount) * reserve) - 1
+end
+
+-- How long until a limit has room for one call of this amount.
+function meters.wait(scope, limit, amount, reserve)
   local kind = limit.kind
   if kind == 'concurrent' then
-    return meters.used(scope, limit) + turn.calls > limit.amount and LEASE_POLL or 0
+    return meters.used(scope, limit) >= limit.amount and LEASE_POLL or 0
   end
   local meter = meters.of(scope, limit)
-  local ahead = turn.calls > 1 and amount or 0
-  if ahead >= (limit.allowed or limit.amount) * turn.reserve then
-    return 1 -- too large a batch: its calls go one by one
-  elseif kind == 'burst' then
+  if kind == 'burst' then
     local short = meters.used(scope, limit) + amount - limit.amount
     return short > 0 and short / limit.rate + math.max(0, meter.at and meter.at - now or 0) or 0
   elseif kind == 'paced' then
-    local counted = tally.wait(scope, limit, meter, limit.amount - amount)
-    return math.max(counted, pace.wait(meter, limit.rate, ahead))
+    return math.max(tally.wait(scope, limit, meter, limit.amount - amount), pace.wait(meter, limit.rate))
   end
-  local allowed = limit.allowed or limit.amount
-  local room = math.min(allowed - amount, math.ceil(allowed * turn.reserve) - 1 - ahead)
-  if turn.calls == 1 then
-    room = math.max(0, room)
-  end
+  local most = math.max(0, math.min((limit.allowed or limit.amount) - amount, ceiling(limit, reserve)))
   if kind == 'rolling' then
-    return tally.wait(scope, limit, meter, room)
+    return tally.wait(scope, limit, meter, most)
   end
-  return meter.used > room and limit.to - now or 0
+  return meter.used > most and limit.to - now or 0
 end
 
--- A charge with a time of its own (turn.at) is in the past, where only counts reach.
+-- How much can go at once, however it is split into calls.
+function meters.room(scope, limit, reserve)
+  local kind, used = limit.kind, meters.used(scope, limit)
+  if kind == 'paced' then
+    return math.min(limit.amount - used, pace.level(meters.of(scope, limit), limit.rate, limit.rate * pace.BANK))
+  elseif kind == 'rolling' or kind == 'calendar' then
+    return ceiling(limit, reserve) - used
+  end
+  return limit.amount - used
+end
+
+-- A turn with a time of its own (at) is in the past.
 function meters.charge(scope, limit, amount, turn)
   local kind = limit.kind
   if kind == 'concurrent' or amount == 0 then
@@ -74,15 +81,13 @@ function meters.charge(scope, limit, amount, turn)
     meter.used = meter.used + (at >= meter.from and amount or 0)
     scopes.keep(scope, limit.to)
   elseif kind == 'burst' then
-    local level = pace.level(meter, limit.rate, limit.amount)
-    meter.high = level > limit.amount / 2 and now or meter.high
-    level = level - math.max(0, amount - limit.rate * (now - at))
-    pace.set(meter, level)
-    scopes.keep(scope, now + math.ceil((limit.amount - level) / limit.rate))
+    meter.high = pace.level(meter, limit.rate, limit.amount) > limit.amount / 2 and now or meter.high
+    pace.take(meter, limit.rate, limit.amount, amount, at)
+    scopes.keep(scope, now + math.ceil((limit.amount - meter.level) / limit.rate))
   elseif at > now - tally.span(limit) then
     tally.add(scope, limit, meter, amount, at)
     scopes.keep(scope, now + tally.span(limit))
-    if kind == 'paced' and not turn.at then
+    if kind == 'paced' and not turn.unpaced then
       pace.charge(meter, limit.rate, amount, turn)
     end
   end

@@ -27,21 +27,28 @@ function mirrors.rate(mirror)
   end
 end
 
-function mirrors.wait(mirror, amount, turn)
+-- What to leave: a margin for what others spend between two reports, and of a
+-- long quota what is kept for higher priorities.
+local function margins(mirror, reserve)
+  local amount = mirror.amount
+  return mirror.refills and math.min(amount / 20, amount / mirror.period * 2000) or math.floor(amount / 100),
+    mirror.period > 60000 and amount - math.ceil(amount * reserve) + 1 or 0
+end
+
+function mirrors.wait(mirror, amount, reserve)
   mirrors.advance(mirror)
-  local rate = mirrors.rate(mirror)
-  local ahead = turn.calls > 1 and amount or 0
-  -- The margin is for what others spend between two reports.
-  local refill = mirror.amount / mirror.period
-  local margin = mirror.refills and math.min(mirror.amount / 20, refill * 2000) or math.floor(mirror.amount / 100)
-  local need = amount + margin
-  if mirror.period > 60000 then
-    need = math.max(need, mirror.amount - math.ceil(mirror.amount * turn.reserve) + 1 + ahead)
-  end
+  local margin, kept = margins(mirror, reserve)
   -- Whether a cost above the quota can ever pass is for the upstream to say.
-  local short = (turn.calls > 1 and need or math.min(need, mirror.amount)) - mirror.left
-  local wait = short > 0 and (mirror.refills and short / refill or mirror.ends - now) or 0
-  return math.max(wait, rate and pace.wait(mirror.pace, rate, ahead) or 0)
+  local short = math.min(math.max(amount + margin, kept), mirror.amount) - mirror.left
+  local wait = short > 0 and (mirror.refills and short * mirror.period / mirror.amount or mirror.ends - now) or 0
+  local rate = mirrors.rate(mirror)
+  return math.max(wait, rate and pace.wait(mirror.pace, rate) or 0)
+end
+
+function mirrors.room(mirror, reserve)
+  mirrors.advance(mirror)
+  local rate, room = mirrors.rate(mirror), mirror.left - math.max(margins(mirror, reserve))
+  return rate and math.min(room, pace.level(mirror.pace, rate, rate * pace.BANK)) or room
 end
 
 -- A negative amount is a refund.
@@ -52,7 +59,7 @@ function mirrors.charge(mirror, amount, turn)
   local rate = mirrors.rate(mirror)
   if rate and amount < 0 then
     pace.refund(mirror.pace, rate, -amount)
-  elseif rate and not turn.at then
+  elseif rate then
     pace.charge(mirror.pace, rate, math.min(amount, mirror.amount), turn)
   end
 end

@@ -9,12 +9,12 @@ local pace = {}
 pace.BANK = 50
 
 -- Refilling changes nothing. A refund may have left the level above the depth.
-function pace.level(meter, rate, depth)
+function pace.level(meter, rate, depth, at)
   local level = meter.level or depth
   if level >= depth then
     return level
   end
-  return math.min(depth, level + rate * math.max(0, now - meter.at))
+  return math.min(depth, level + rate * math.max(0, (at or now) - meter.at))
 end
 
 function pace.set(meter, level)
@@ -22,9 +22,16 @@ function pace.set(meter, level)
   meter.at = math.max(meter.at or 0, now)
 end
 
--- How long until the bucket is at or above floor.
-function pace.wait(meter, rate, floor)
-  return math.max(0, floor - pace.level(meter, rate, rate * pace.BANK)) / rate
+-- Takes an amount as of a time. If the meter is already past that, what has refilled since covers some of it.
+function pace.take(meter, rate, depth, amount, at)
+  local since = math.min(meter.at or at, now) - at
+  meter.level = pace.level(meter, rate, depth, at) - math.max(0, amount - rate * math.max(0, since))
+  meter.at = math.max(meter.at or 0, at)
+end
+
+-- How long until the bucket is out of debt.
+function pace.wait(meter, rate)
+  return math.max(0, -pace.level(meter, rate, rate * pace.BANK)) / rate
 end
 
 -- A large cost that had to wait is paid out of what accrued meanwhile;
@@ -34,7 +41,7 @@ function pace.charge(meter, rate, amount, turn)
   if amount > 1 and turn.waited then
     depth = depth + math.min(amount, rate * turn.waited)
   end
-  pace.set(meter, pace.level(meter, rate, depth) - amount)
+  pace.take(meter, rate, depth, amount, math.min(turn.at or now, now))
 end
 
 function pace.refund(meter, rate, amount)

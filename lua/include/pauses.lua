@@ -25,6 +25,7 @@ function pauses.begin(pause, length)
   pause.spread = math.floor(math.max(math.min(length / 4, 1000), math.min(length / 20, 10000)))
   pause.ramp = math.max(250, math.min(length, 2000))
   pause.next = nil
+  pause.passed = nil
 end
 
 function pauses.lift(field, pause, ramp)

@@ -20,13 +20,11 @@ function state.key(field)
   return string.sub(field, 1, 6) == 'pause:' and PAUSES or STATE
 end
 
--- Reads several fields of one key in one command. The first is a plain value, which it returns.
+-- Reads several fields of one key in one command.
 function state.prefetch(key, fields)
-  local values = redis.call('HMGET', key, unpack(fields))
-  for i = 2, #fields do
-    state.texts[fields[i]] = values[i]
+  for i, text in ipairs(redis.call('HMGET', key, unpack(fields))) do
+    state.texts[fields[i]] = text
   end
-  return values[1]
 end
 
 function state.get(field)

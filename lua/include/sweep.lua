@@ -10,6 +10,9 @@ local function dismiss(field, holder)
     fleet.demand = math.max(0, fleet.demand - holder.demand)
     state.save('fleet', fleet, now)
   end
+  if holder.seq then
+    redis.call('HDEL', STATE, 'spent ' .. string.match(field, ':(.*)'))
+  end
   state.delete(field)
 end
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// Header is what every numbered call carries. lua/include/begin.lua explains it,
+// Header is what every numbered call carries. lua/include/once.lua explains it,
 // and each script's own fields are explained at its head.
 type Header struct {
 	Stamp    string           `json:"stamp"`
@@ -28,7 +28,6 @@ type Call interface {
 func (h *Header) Head() *Header { return h }
 
 var (
-	grantScript    = newScript("grant")
 	acquireScript  = newScript("acquire")
 	settleScript   = newScript("settle")
 	throttleScript = newScript("throttle")
@@ -39,7 +38,6 @@ var (
 	permitScript   = newScript("permit")
 )
 
-func (*Grant) script() script    { return grantScript }
 func (*Acquire) script() script  { return acquireScript }
 func (*Settle) script() script   { return settleScript }
 func (*Throttle) script() script { return throttleScript }
@@ -49,18 +47,12 @@ func (*Pause) script() script    { return pauseScript }
 func (*Resume) script() script   { return resumeScript }
 func (*Permit) script() script   { return permitScript }
 
-// Grant asks for a whole lane at once, where nothing stands in the way.
-type Grant struct {
-	Header
-	Batch
-	Reserve float64 `json:"reserve"`
-}
-
 // Acquire asks for grants, and stands in line for them.
 type Acquire struct {
 	Header
 	Seed    float64  `json:"seed"`
 	Leaving []string `json:"leaving,omitempty"`
+	Tab     *Tab     `json:"tab,omitempty"`
 	Asks    []Ask    `json:"asks,omitempty"`
 }
 
@@ -207,7 +199,7 @@ type Permit struct {
 
 // Answer is what a call did. Each script fills in its own few fields.
 type Answer struct {
-	Granted   int       `json:"granted"`
+	Tab       bool      `json:"tab"`
 	Asks      []Verdict `json:"asks"`
 	Wakes     []Wake    `json:"wakes"`
 	Recovered string    `json:"recovered"`
@@ -242,7 +234,6 @@ type Verdict struct {
 	Marks   json.RawMessage `json:"marks"`
 	Report  bool            `json:"report"`
 	Probe   bool            `json:"probe"`
-	Plain   bool            `json:"plain"`
 	Why     Why             `json:"why"`
 	Wait    int64           `json:"wait"`  // until it should ask again
 	Floor   int64           `json:"floor"` // it cannot be granted sooner
