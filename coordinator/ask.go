@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
 
@@ -224,40 +223,4 @@ func (b *Budget) patience(a *asked, verdict store.Verdict, now instant) time.Dur
 		return min(wait, 5*time.Second)
 	}
 	return min(wait, 900*time.Millisecond)
-}
-
-func (b *Budget) holdupOf(verdict store.Verdict, cost store.Cost, now instant) *holdup {
-	if verdict.Pause != "" {
-		return pauseHoldup(b.memory.Pause(verdict.Pause), now+duration(verdict.Floor), now+duration(verdict.Wait))
-	}
-	h := &holdup{
-		why: verdict.Why, kind: ErrLimited, reason: "others are ahead in line", cost: cost,
-		floor: now + duration(verdict.Floor), retry: now + duration(max(verdict.Floor, verdict.Wait)),
-	}
-	limits := b.view.Load().Limits
-	switch i := slices.IndexFunc(limits, func(l bucket.Limit) bool { return l.ID() == verdict.Limit }); {
-	case verdict.Why == store.Full:
-		h.kind, h.reason = ErrOverloaded, "it has too many models and keys in use to take another"
-	case i >= 0:
-		h.reason = "the limit of " + limits[i].String() + " has no room"
-	case verdict.Limit != "":
-		h.reason = "the limit learned from the upstream has no room"
-	case verdict.Why == store.Limited:
-		h.reason = "it is ramping up after a pause"
-	}
-	return h
-}
-
-func pauseHoldup(pause store.PauseRecord, floor, retry instant) *holdup {
-	h := &holdup{why: store.Paused, kind: ErrPaused, floor: floor, retry: retry, reason: "paused by " + pause.By}
-	if pause.Stop {
-		h.why, h.kind, h.reason = store.Stopped, ErrExhausted, "stopped until a probe succeeds"
-	}
-	if PauseKind(pause.Kind) == BreakerOpen {
-		h.kind, h.reason = ErrBreakerOpen, "the circuit breaker is open"
-	}
-	if pause.Reason != "" {
-		h.reason += " (" + pause.Reason + ")"
-	}
-	return h
 }

@@ -26,12 +26,14 @@ type Budget struct {
 	estimator preset.Estimator
 	kept      atomic.Int64 // bytes of the request bodies that Transport holds
 
-	view     atomic.Pointer[view] // nil until loaded
-	offset   atomic.Int64         // the store's clock less ours, in microseconds
-	loading  loader
-	sessions chan *session                 // for calls that do not go through the dispatcher
-	down     atomic.Pointer[chan struct{}] // closed during an outage
-	signals  sync.Pool                     // the channels that waiters sleep on; each gets exactly one signal
+	view       atomic.Pointer[view] // nil until loaded
+	offset     atomic.Int64         // the store's clock less ours, in microseconds
+	loading    loader
+	sessions   chan *session                 // for calls that do not go through the dispatcher
+	down       atomic.Pointer[chan struct{}] // closed during an outage
+	signals    sync.Pool                     // the channels that waiters sleep on; each gets exactly one signal
+	arrivals   atomic.Pointer[waiter]
+	unattended atomic.Bool // the dispatcher may not admit them: it is in an outage, or closing
 	dispatcher
 
 	mu      sync.Mutex
@@ -143,7 +145,7 @@ func (b *Budget) await(ctx context.Context, w *waiter) (*Permit, error) {
 	}
 	w.signal = b.signals.Get().(chan struct{})
 	defer b.signals.Put(w.signal)
-	b.enqueue(w)
+	b.arrive(w)
 	if done := ctx.Done(); done == nil {
 		<-w.signal
 	} else {
@@ -184,7 +186,7 @@ func (b *Budget) tooLarge(v *view, w *waiter) error {
 func (b *Budget) withdraw(w *waiter, cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if w.gone {
+	if b.admit(); w.gone {
 		return
 	}
 	if errors.Is(cause, context.DeadlineExceeded) {
@@ -197,6 +199,8 @@ func (b *Budget) drain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.shut = b.shuttingDown()
+	b.unattended.Store(true)
+	b.admit()
 	b.dismissAll(func(*waiter) error { return b.shut })
 }
 

@@ -103,6 +103,7 @@ func (c *Coordinator) keep(b *Budget) *Budget {
 	}
 	if c.draining {
 		b.shut = b.shuttingDown()
+		b.unattended.Store(true)
 	}
 	c.budgets[b.name] = b
 	return b

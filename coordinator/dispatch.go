@@ -45,6 +45,9 @@ func (b *Budget) dispatch() {
 		if b.crowded {
 			runtime.Gosched() // the callers just served are about to be back
 		}
+		b.mu.Lock()
+		b.admit()
+		b.mu.Unlock()
 		closing := b.c.isClosing()
 		if !closing && b.spendOnTab() {
 			continue

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
 
 // A rank is a priority as it sorts in the store.
@@ -52,6 +50,7 @@ type lane struct {
 // A waiter becomes its permit, so that a grant allocates nothing more.
 type waiter struct {
 	Permit
+	next     *waiter // among the arrivals
 	lane     *lane
 	deadline instant
 	signal   chan struct{}
@@ -61,19 +60,36 @@ type waiter struct {
 	err      error
 }
 
-// A holdup is a refusal, as it applies to a lane's waiters.
-type holdup struct {
-	why    store.Why
-	kind   error
-	reason string
-	floor  instant    // no grant comes sooner
-	retry  instant    // when to tell callers to come back
-	cost   store.Cost // of the waiter that was refused
+// arrive hands a waiter to the dispatcher. Callers on many cores would spend
+// their time on b.mu, so they push onto a list that takes no lock.
+func (b *Budget) arrive(w *waiter) {
+	next := b.arrivals.Load()
+	for w.next = next; !b.arrivals.CompareAndSwap(next, w); w.next = next {
+		next = b.arrivals.Load()
+	}
+	if b.unattended.Load() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.admit()
+	} else if next == nil {
+		b.kick()
+	}
+}
+
+// admit puts those who have arrived in their lanes. The caller holds b.mu.
+func (b *Budget) admit() {
+	var first *waiter
+	for w := b.arrivals.Swap(nil); w != nil; {
+		w.next, first, w = first, w, w.next
+	}
+	for first != nil {
+		w := first
+		first, w.next = w.next, nil
+		b.enqueue(w)
+	}
 }
 
 func (b *Budget) enqueue(w *waiter) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	if b.waiting >= maxWaiters {
 		w.end(b.refuse(ErrOverloaded, 5*time.Second, fmt.Sprintf("%d callers are waiting here already", maxWaiters)))
 		return
@@ -212,73 +228,4 @@ func (l *lane) stopTimer() {
 		l.due = 0
 		l.timer.Stop()
 	}
-}
-
-// hold applies a refusal to a lane: it fails those who cannot wait that long,
-// and bounds the waits of the rest.
-func (b *Budget) hold(l *lane, h *holdup, now instant) {
-	l.holdup = h
-	// A short wait needs no look at each of a long line: deadlines see to themselves.
-	if h.floor-now > 100*time.Millisecond || l.try || h.why == store.Paused || h.why == store.Stopped {
-		b.dismissIf(l, func(w *waiter) error { return b.verdict(w, h, now) })
-	}
-	if !l.slow && l.live > 0 {
-		l.slow = true
-		b.beatSoon()
-		for _, w := range l.waiters {
-			b.limitHold(w)
-		}
-	}
-}
-
-func (b *Budget) judge(w *waiter, now instant) {
-	if err := b.verdict(w, w.lane.holdup, now); err != nil {
-		b.dismiss(w, err)
-	}
-}
-
-// verdict returns the error of a waiter that a holdup will outlast.
-func (b *Budget) verdict(w *waiter, h *holdup, now instant) error {
-	v := b.view.Load()
-	maxWait := cmp.Or(w.maxWait, v.MaxWait)
-	late := h.floor > min(w.deadline, w.arrived+cmp.Or(w.maxWait, v.MaxHold)) && h.floor > now
-	switch h.why {
-	case store.Stopped, store.Full:
-		late = true
-	case store.Paused:
-		w.waited += max(0, h.floor-max(now, w.pausedUntil))
-		w.pausedUntil = max(w.pausedUntil, h.floor)
-		late = late || w.key.try || w.waited > maxWait+10*time.Millisecond
-	default:
-		// Our own margins do not count, or a limit per minute would outlast a minute.
-		shortfall := time.Duration(float64(h.floor-now) * v.pace * 0.98)
-		late = (late || w.key.try || shortfall > maxWait) && w.cost.Covers(h.cost)
-	}
-	if !late {
-		return nil
-	}
-	return b.refuse(h.kind, h.retry-now, h.reason)
-}
-
-// limitHold gives a waiter the timer that ends its wait.
-func (b *Budget) limitHold(w *waiter) {
-	if w.gone || w.timer != nil {
-		return
-	}
-	most := cmp.Or(w.maxWait, b.view.Load().MaxHold)
-	w.timer = time.AfterFunc(w.arrived+most-b.c.now(), func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if !w.gone {
-			b.dismiss(w, b.timedOut(w.lane, ErrLimited, fmt.Sprintf("no turn came in %v", rounded(most))))
-		}
-	})
-}
-
-func (b *Budget) timedOut(l *lane, kind error, reason string) error {
-	after := time.Second
-	if h := l.holdup; h != nil {
-		after, reason = max(after, h.retry-b.c.now()), reason+": "+h.reason
-	}
-	return b.refuse(kind, after, reason)
 }

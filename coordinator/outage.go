@@ -63,6 +63,8 @@ func (b *Budget) beginOutage(cause error) {
 	}
 	o.timer = time.AfterFunc(0, b.serveAlone)
 	b.outage = o
+	b.unattended.Store(true)
+	b.admit()
 	close(*b.down.Load())
 	b.c.log.Error("the store is unreachable", zap.String("budget", b.name), zap.Float64("share", o.share), zap.Error(cause))
 }
@@ -207,6 +209,7 @@ func (b *Budget) endOutage() {
 	b.mu.Lock()
 	o.timer.Stop()
 	b.outage = nil
+	b.unattended.Store(b.shut != nil)
 	b.down.Store(new(make(chan struct{})))
 	lasted := b.c.now() - o.since
 	maps.DeleteFunc(b.pending.paused, func(_ string, until instant) bool { return until < b.c.now() })
