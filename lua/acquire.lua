@@ -13,57 +13,11 @@
 
 --- include once
 --- include announce
---- include pauses
+--- include ramp
+--- include batch
 
 -- How long a probe has to answer before another may go.
 local PROBE = 30000
-
--- Reads what a plan's pauses ask. Returns a refusal, or else what they make of
--- a grant: probes and ramps to note, whether its outcome is wanted, and whether
--- a pause ended lately.
-local function read_pauses(plan)
-  local refusal, after
-  for _, field in ipairs(plan.pauses) do
-    local pause = state.get(field)
-    if pause then
-      after = after or { probes = {}, ramps = {} }
-      local wait = pause.stop and pause.probe - now or pauses.reopens(pause) - now
-      if pause.probe and pause.probe <= now and pauses.closed(pause) then
-        after.probes[field] = pause
-      elseif wait > 0 then
-        if not refusal or wait > refusal.wait then
-          local floor = pause.stop and wait or math.max(0, pause.ends - now)
-          refusal = { why = pause.stop and 'stop' or 'pause', wait = wait, floor = floor, pause = field }
-        end
-      elseif now < pause.ends + pause.ramp then
-        after.ramps[field] = pause
-      end
-      after.report = after.report or pause.strikes > 0
-      after.recent = after.recent or now < pause.ends + 10000
-    end
-  end
-  return refusal, after
-end
-
-local function ramp_wait(after)
-  local wait = 0
-  for _, pause in pairs(after.ramps) do
-    wait = math.max(wait, math.ceil((pause.next or now) - now))
-  end
-  return wait
-end
-
--- Spaces out the grants after a pause: from a quarter of the pace up to all of
--- it and, where there is no pace, from five a second upward.
-local function climb(after, interval)
-  for field, pause in pairs(after.ramps) do
-    local done = (now - pause.ends) / pause.ramp
-    pause.passed = (pause.passed or 0) + 1
-    local gap = math.max(interval / (0.25 + 0.75 * done), pause.ramp / 10 / pause.passed)
-    pause.next = math.min(now + math.floor(gap), pause.ends + pause.ramp)
-    state.save(field, pause, now)
-  end
-end
 
 -- With nothing configured and nothing learned, a scope starts gently.
 local function start_gently(home)
@@ -133,47 +87,6 @@ local function take(instance, list, ask, turn, weighed)
     end
   end
   return slowest
-end
-
--- Returns what the scopes can take at once, or nothing if anybody is in line.
-local function rooms_of(list, reserve)
-  local rooms = {}
-  for _, scope in ipairs(list) do
-    if scope.record.line then
-      return
-    end
-    limits.narrow(rooms, scope, reserve)
-  end
-  return rooms
-end
-
-local function fits(batch, rooms)
-  for unit, room in pairs(rooms or NONE) do
-    if (unit == '#' and batch.calls or batch.cost[unit] or 0) > room then
-      return false
-    end
-  end
-  return rooms
-end
-
--- Opens a tab if nothing but configured limits apply, and they have room for
--- more such calls. No instance remembers what is on a tab, so it is at most a
--- hundredth of any count.
-local function open_tab(ask)
-  local plan = call.plans[ask.plan]
-  local list = scopes.of(plan)
-  local refusal, after = read_pauses(plan)
-  local rooms = not refusal and not (after and (after.recent or after.report)) and rooms_of(list, ask.reserve)
-  for _, scope in ipairs(list) do
-    rooms = not scope.record.mirrors and not scope.record.guess and rooms
-    for _, limit in ipairs(rooms and scope.limits or NONE) do
-      rooms[limit.unit] = math.min(rooms[limit.unit], limit.amount / 100)
-    end
-  end
-  if rooms and fits(ask.batch or ask.turns[1], rooms) then
-    tab.open(call.tab.id, plan, call.tab.units, rooms)
-    return true
-  end
 end
 
 -- Serves a lane's waiters one by one. Returns how many it granted, and why no more.

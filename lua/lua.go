@@ -25,7 +25,8 @@ func Names() []string {
 	return names
 }
 
-// Source returns a script with its includes in place. It panics if there is no
+// Source returns a script with its includes in place, and without its
+// comments and indentation. It panics if there is no
 // such script.
 func Source(name string) string {
 	var out strings.Builder
@@ -45,8 +46,8 @@ func expand(out *strings.Builder, path string, seen map[string]bool) {
 	for line := range strings.Lines(string(text)) {
 		if name, ok := strings.CutPrefix(line, "--- include "); ok {
 			expand(out, "include/"+strings.TrimSpace(name)+".lua", seen)
-		} else {
-			out.WriteString(line)
+		} else if code := strings.TrimLeft(line, " "); !strings.HasPrefix(code, "--") {
+			out.WriteString(code) // the embedded store parses it anew in every process
 		}
 	}
 }

@@ -7,26 +7,6 @@
 -- meters with what was taken.
 local tab = {}
 
-local LIFE = 50
-
--- Rooms are by unit. The tab ends with the shortest slot, so that all of it belongs in one.
-function tab.open(id, plan, units, rooms)
-  local to = math.min(now + LIFE, (plan.to or now + LIFE + 1) - 1)
-  for _, scope in ipairs(plan.scopes) do
-    for _, limit in ipairs(scope.limits or {}) do
-      local width = math.ceil(limit.period / 100)
-      to = math.min(to, now - now % width + width - 1)
-    end
-  end
-  local fields, opened = { 'tab', id, 'tab.from', now, 'tab.to', to }, {}
-  for i, unit in ipairs(units) do
-    opened[i] = { unit = unit, room = math.floor(rooms[unit]) }
-    table.insert(fields, 'tab.' .. i)
-    table.insert(fields, opened[i].room)
-  end
-  redis.call('HSET', STATE, 'tab.opened', cjson.encode({ scopes = plan.scopes, units = opened }), unpack(fields))
-end
-
 -- Charges the meters, in memory, with what has been taken from the tab.
 function tab.count(text)
   local opened = cjson.decode(text)

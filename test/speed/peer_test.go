@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 type peerProxy struct {
 	Listen, Upstream string
 	Redis            string // if set, each request asks redis_rate first
-	Tuned            bool   // pooled buffers and no compression, as in serve
+	Tuned            bool   // pooled buffers, no compression and a heap ballast, as in serve
 	Pipelined        bool
 }
 
@@ -67,6 +68,7 @@ func (p peerProxy) serve() error {
 		Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: p.Tuned},
 	}
 	if p.Tuned {
+		defer runtime.KeepAlive(make([]byte, 12<<20))
 		proxy.BufferPool = &bufferPool{sync.Pool{New: func() any { return new(buffer) }}}
 	}
 	handler, err := p.limit(proxy)
