@@ -155,8 +155,16 @@ func (b *Budget) newLane(key laneKey) *lane {
 // apply hands out a lane's grants, and settles what becomes of the rest.
 func (b *Budget) apply(a *asked, verdict store.Verdict, at int64) {
 	l, now := a.lane, b.c.now()
+	g := &grant{at: at, marks: verdict.Marks, leased: a.plan.leased, report: verdict.Report, probe: verdict.Probe}
+	if b.outage != nil { // the store has yet to hear what was spent and paused meanwhile
+		for _, w := range a.waiters[:verdict.Granted] {
+			b.giveBack(g, w)
+		}
+		l.head = verdict.Head
+		b.wake(l)
+		return
+	}
 	if verdict.Granted > 0 {
-		g := &grant{at: at, marks: verdict.Marks, leased: a.plan.leased, report: verdict.Report, probe: verdict.Probe}
 		b.hand(l, g, a.waiters[:verdict.Granted])
 		b.crowded = b.crowded || verdict.Granted > 1
 		if len(g.leased) > 0 {
@@ -186,8 +194,7 @@ func (b *Budget) hand(l *lane, g *grant, waiters []*waiter) {
 	now := b.c.now()
 	for _, w := range waiters {
 		if w.gone {
-			r := b.report(g, l.target)
-			r.Refund = r.Refund.Plus(w.cost)
+			b.giveBack(g, w)
 			continue
 		}
 		for _, scope := range g.leased {
@@ -203,6 +210,11 @@ func (b *Budget) hand(l *lane, g *grant, waiters []*waiter) {
 	l.holdup = nil
 	l.tidy()
 	b.use(l.laneKey, spent)
+}
+
+func (b *Budget) giveBack(g *grant, w *waiter) {
+	r := b.report(g, w.key.target)
+	r.Refund, r.Probe = r.Refund.Plus(w.cost), g.probe
 }
 
 // patience is how long a refused lane waits before it asks again. Messages only

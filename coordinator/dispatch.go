@@ -16,12 +16,13 @@ import (
 // callers. Whoever arrives while a call is in flight shares the next one, and
 // nothing waits on a timer to fill a batch.
 type dispatcher struct {
-	started sync.Once
-	kicks   chan struct{}
-	seq     int64
-	crowded bool // the last call served several callers
-	asked   []asked
-	tab     tab
+	started  sync.Once
+	kicks    chan struct{}
+	seq      int64
+	answered int64 // the last seq that the store's record of this instance should show
+	crowded  bool  // the last call served several callers
+	asked    []asked
+	tab      tab
 
 	inFlight atomic.Int64 // numbers the operation that is out, or 0
 	flights  int64
@@ -59,9 +60,9 @@ func (b *Budget) dispatch() {
 			b.sayGoodbye()
 			return
 		}
+		b.endOutage()
 		b.sendAsks()
 		b.sendBeat()
-		b.endOutage()
 	}
 }
 
@@ -78,7 +79,7 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 		}
 		b.seq++
 		*call.Head() = store.Header{
-			Stamp: v.stored.Stamp, Instance: b.c.id, Seq: b.seq,
+			Stamp: v.stored.Stamp, Instance: b.c.id, Seq: b.seq, After: b.answered,
 			Keep: millis(b.pulse.keep()), Waiting: b.waiting - plans.asking, Plans: plans.texts,
 		}
 		if len(b.held) > 0 {
@@ -92,8 +93,8 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 			reply, err = b.store.Send(ctx, call)
 			return err
 		})
-		if err == nil && reply.Stale {
-			if err = b.insist(b.refresh); err == nil {
+		if err == nil && (reply.Stale || reply.Behind) {
+			if err = b.catchUp(v, reply); err == nil {
 				continue
 			}
 		}
@@ -101,7 +102,7 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 		if err != nil {
 			return store.Reply{}, storeError(err)
 		}
-		b.pulse.leases = held
+		b.answered, b.pulse.leases = b.seq, held
 		b.remember(reply)
 		for _, wake := range reply.Wakes {
 			if _, l := b.c.listener.find(wake.Lane); l != nil {
@@ -111,6 +112,15 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 		}
 		return reply, nil
 	}
+}
+
+// catchUp loads a spec that has changed, or restores a store that is behind.
+func (b *Budget) catchUp(v *view, reply store.Reply) error {
+	if reply.Stale {
+		return b.insist(b.refresh)
+	}
+	b.answered = 0
+	return b.insist(func(ctx context.Context) error { return b.restore(ctx, v, v, false) })
 }
 
 // remember keeps what a reply showed of the store. The caller holds b.mu.
@@ -137,6 +147,9 @@ func (b *Budget) insist(op func(context.Context) error) error {
 	for failures := 1; ; failures++ {
 		err := op(b.c.life)
 		if err == nil || isPermanent(err) {
+			if b.unattended.Load() {
+				b.kick() // to end the outage
+			}
 			return err
 		}
 		if failures >= 3 {

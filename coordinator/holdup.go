@@ -62,7 +62,7 @@ func (b *Budget) hold(l *lane, h *holdup, now instant) {
 	l.holdup = h
 	// A short wait needs no look at each of a long line: deadlines see to themselves.
 	if h.floor-now > 100*time.Millisecond || l.try || h.why == store.Paused || h.why == store.Stopped {
-		b.dismissIf(l, func(w *waiter) error { return b.verdict(w, h, now) })
+		b.dismissIf(l, func(w *waiter) error { return b.outlasts(w, h, now) })
 	}
 	if !l.slow && l.live > 0 {
 		l.slow = true
@@ -74,13 +74,13 @@ func (b *Budget) hold(l *lane, h *holdup, now instant) {
 }
 
 func (b *Budget) judge(w *waiter, now instant) {
-	if err := b.verdict(w, w.lane.holdup, now); err != nil {
+	if err := b.outlasts(w, w.lane.holdup, now); err != nil {
 		b.dismiss(w, err)
 	}
 }
 
-// verdict returns the error of a waiter that a holdup will outlast.
-func (b *Budget) verdict(w *waiter, h *holdup, now instant) error {
+// outlasts returns the error of a waiter that a holdup will outlast.
+func (b *Budget) outlasts(w *waiter, h *holdup, now instant) error {
 	v := b.view.Load()
 	maxWait := cmp.Or(w.maxWait, v.MaxWait)
 	late := h.floor > min(w.deadline, w.arrived+cmp.Or(w.maxWait, v.MaxHold)) && h.floor > now

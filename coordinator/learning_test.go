@@ -162,3 +162,33 @@ func TestAnUnknownUpstreamIsApproachedGently(t *testing.T) {
 		within(t, "time taken", w.now(), sec, 5*sec)
 	})
 }
+
+func TestALearnedWindowRemembersCallsInFlight(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("10000 requests/h"))
+		unmarked := w.take(b, one)
+		w.take(b, one).Observe(t.Context(), window("100", "98", "50"))
+		time.Sleep(sec)
+		permits := make(chan *coordinator.Permit, 80)
+		for range cap(permits) {
+			go func() { permits <- w.take(b, one) }()
+		}
+		time.Sleep(sec)
+		(<-permits).Observe(t.Context(), window("100", "97", "48"))
+		unmarked.Observe(t.Context(), window("100", "99", "48"))
+		time.Sleep(sec)
+		within(t, "used", w.status(b).Limits[1].Used, 81, 82)
+	})
+}
+
+func TestExtremeCostsLeaveTheBudgetUsable(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("100 tokens/min"))
+		must(t, b.Record(t.Context(), tokens(bucket.MaxAmount)))
+		w.refused(b, one, coordinator.ErrLimited)
+		is(t, "used", w.status(b).Limits[0].Used, bucket.MaxAmount)
+		_, err := b.Reset(t.Context())
+		must(t, err)
+		w.take(b, one)
+	})
+}

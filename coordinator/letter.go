@@ -138,7 +138,7 @@ func readLetter(stored store.Letter) (Letter, error) {
 // drop them meanwhile.
 func (b *Budget) DeadLetters(ctx context.Context) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
-		for before, n := int64(1<<53), 64; ; n = min(4*n, 1024) {
+		for before, n := int64(1<<53), 64; ; n = min(4*n, 4096) {
 			from, most := before, n
 			page, err := query(ctx, b, func(ctx context.Context) ([]store.Letter, error) { return b.store.LettersBefore(ctx, from, most) })
 			if err != nil {

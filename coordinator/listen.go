@@ -50,7 +50,7 @@ func (l *listener) find(id int64) (*Budget, *lane) {
 	return l.lanes[id].budget, l.lanes[id].lane
 }
 
-// listen subscribes, once somebody has had to wait.
+// listen subscribes. A short-lived process does so only once it has had to wait.
 func (c *Coordinator) listen() {
 	c.listener.started.Do(func() {
 		go func() { // Close need not wait for a dial

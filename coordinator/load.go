@@ -102,7 +102,7 @@ func (b *Budget) reconcile(ctx context.Context, mend bool) (*view, error) {
 		case remembers && l.merge(old.layers):
 			_, err = b.configure(ctx, stored, l, false)
 		case !restored && (lost || stored.Stamp != "" && !stored.Whole && (mend || remembers)):
-			restored, err = true, b.restore(ctx, newView(stored, l), old, b.recall(), lost)
+			restored, err = true, b.restore(ctx, newView(stored, l), old, lost)
 		case old != nil && stored.Stamp == old.stored.Stamp && stored.Restored == old.stored.Restored:
 			return old, nil
 		default:
@@ -157,29 +157,16 @@ func (b *Budget) adopt(v, old *view) *view {
 	b.view.Store(v)
 	if old != nil && v.stored.Epoch > old.stored.Epoch {
 		clear(b.memory)
-		if b.outage != nil {
-			clear(b.outage.memory)
-		}
 	}
 	b.dismissAll(func(w *waiter) error { return b.tooLarge(v, w) })
 	b.wakeAll()
 	return v
 }
 
-// recall returns the records last seen: in an outage, those from before it.
-func (b *Budget) recall() store.Records {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.outage != nil {
-		return maps.Clone(b.outage.memory)
-	}
-	return maps.Clone(b.memory)
-}
-
 // restore sends the store what was seen under the old view, counted by the limits of v.
-func (b *Budget) restore(ctx context.Context, v, old *view, records store.Records, lost bool) error {
+func (b *Budget) restore(ctx context.Context, v, old *view, lost bool) error {
 	b.mu.Lock()
-	targets := slices.AppendSeq([]target{{}}, maps.Keys(b.plans))
+	targets, records := slices.AppendSeq([]target{{}}, maps.Keys(b.plans)), maps.Clone(b.memory)
 	b.mu.Unlock()
 	if old == nil {
 		old = v

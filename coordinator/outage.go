@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,7 +25,6 @@ type outage struct {
 	err    error
 	since  instant
 	share  float64
-	memory store.Records
 	leases map[string]int64 // the only ones that it may reuse
 
 	rations map[string]*ration
@@ -55,7 +53,7 @@ func (b *Budget) beginOutage(cause error) {
 		return
 	}
 	o := &outage{
-		err: storeError(cause), since: b.c.now(), memory: maps.Clone(b.memory), leases: b.pulse.leases,
+		err: storeError(cause), since: b.c.now(), leases: b.pulse.leases,
 		rations: map[string]*ration{}, applied: map[target][]*ration{}, spent: map[target][]*store.Charge{},
 	}
 	if b.view.Load().OnOutage == Share {
@@ -109,7 +107,7 @@ func (b *Budget) serveAlone() {
 func (b *Budget) holdupAlone(l *lane, short map[*ration]time.Duration, now instant) *holdup {
 	o, p, cost := b.outage, b.plan(l.target), l.waiters[0].cost
 	for _, field := range p.Pauses {
-		pause := o.memory.Pause(field)
+		pause := b.memory.Pause(field)
 		ends := b.localTime(pause.Ends)
 		if own := b.pending.paused[field]; own > ends {
 			ends, pause = own, store.PauseRecord{By: b.c.name, Spread: 250}
@@ -126,7 +124,7 @@ func (b *Budget) holdupAlone(l *lane, short map[*ration]time.Duration, now insta
 		}
 	}
 	for _, r := range b.rationsOf(l.target, now) {
-		if wait := cmp.Or(short[r], r.wait(cost.Of(r.unit), now)); wait > 0 {
+		if wait := cmp.Or(short[r], r.wait(cost.Of(r.unit), reserves[l.rank], now)); wait > 0 {
 			short[r], h.retry = wait, max(h.retry, now+wait)
 		}
 	}
@@ -193,20 +191,10 @@ func (b *Budget) settleAlone(p *Permit, change store.Cost) {
 func (b *Budget) endOutage() {
 	b.mu.Lock()
 	o := b.outage
-	b.mu.Unlock()
 	if o == nil {
+		b.mu.Unlock()
 		return
 	}
-	// A replica that took over may lack the last things that this instance saw.
-	b.warn("restoring the budget", b.insist(func(ctx context.Context) error {
-		v, err := b.sync(ctx, true)
-		if err != nil || !v.layers.exists() {
-			return err
-		}
-		return b.restore(ctx, v, v, b.recall(), false)
-	}))
-
-	b.mu.Lock()
 	o.timer.Stop()
 	b.outage = nil
 	b.unattended.Store(b.shut != nil)
@@ -231,6 +219,22 @@ func (b *Budget) endOutage() {
 	}
 	b.emit(Event{Kind: EventOutage, Reason: fmt.Sprintf("the store was unreachable for %v", rounded(lasted))})
 	if o.share > 0 {
-		b.c.sleep(min(rejoin, lasted))
+		b.holdOff(min(rejoin, lasted))
+	}
+}
+
+// holdOff asks for nothing for a while, but goes on reporting.
+func (b *Budget) holdOff(d time.Duration) {
+	defer b.kick()
+	for over := time.After(d); ; {
+		select {
+		case <-b.kicks:
+			b.sendThrottles()
+			b.sendReports()
+		case <-over:
+			return
+		case <-b.c.closing:
+			return
+		}
 	}
 }

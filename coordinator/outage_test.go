@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -183,5 +184,105 @@ func TestIdleScopesExpire(t *testing.T) {
 		limits := w.status(b).Limits
 		within(t, "limits in use an hour later", len(limits), 2, 2)
 		is(t, "the daily count", limits[len(limits)-1].Used, 40)
+	})
+}
+
+func TestAnInstanceThatWasLongSilentGetsItsShareBack(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		fleet := w.fleet(3, limited("10 requests/s per model"))
+		time.Sleep(5 * sec)
+		w.link.frozen.Store(true)
+		time.Sleep(20 * sec)
+		w.link.frozen.Store(false)
+		w.take(fleet[0], coordinator.Request{Model: "new"})
+		time.Sleep(20 * sec)
+		var shares float64
+		for _, instance := range w.status(fleet[0]).Instances {
+			shares += instance.Share
+		}
+		within(t, "sum of shares", shares, 0.8, 1+1e-9)
+	})
+}
+
+func TestTheStoreHearsOfAnOutageBeforeItGrantsAgain(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("100 requests/h"))
+		w.take(b, one)
+		time.Sleep(3 * sec)
+		w.link.frozen.Store(true)
+		time.AfterFunc(5*sec, func() { w.link.frozen.Store(false) })
+		var callers sync.WaitGroup
+		for range 190 {
+			callers.Go(func() { _, _ = w.acquire(t.Context(), b, one) })
+		}
+		callers.Wait()
+		is(t, "calls", len(w.made()), 98)
+	})
+}
+
+func TestAThrottleThatAnOutageHeldUpKeepsItsEnd(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("10 requests/s"))
+		permit := w.take(b, one)
+		time.Sleep(3 * sec)
+		w.link.down.Store(true)
+		permit.Observe(t.Context(), retryAfter("30"))
+		time.Sleep(20 * sec)
+		w.link.down.Store(false)
+		w.take(b, one)
+		within(t, "granted at", w.now(), 33*sec, 35*sec+10*ms)
+	})
+}
+
+func TestAScopeThatAnInstanceNeverSawIsNotTakenForUnspent(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		fleet := w.fleet(2, limited("100 tokens/h per model"))
+		r := coordinator.Request{Model: "m", Cost: bucket.Cost{"tokens": 100}}
+		w.take(fleet[0], r)
+		time.Sleep(10 * sec)
+		w.link.down.Store(true)
+		r.Cost["tokens"] = 1
+		w.refused(fleet[1], r, coordinator.ErrLimited)
+	})
+}
+
+func TestACallResentAfterALongSilenceTakesEffectOnce(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("1000 tokens/h"))
+		permit := w.take(b, tokens(500))
+		time.Sleep(3 * sec)
+		w.link.dropReplies.Store(1)
+		must(t, permit.Done(t.Context(), bucket.Cost{"tokens": 400}))
+		w.link.down.Store(true)
+		time.Sleep(20*sec + 10*ms) // between two tries
+		w.link.dropReplies.Store(0)
+		w.link.down.Store(false)
+		other := w.instance(coordinator.Transient()).Budget("api")
+		must(t, other.Record(t.Context(), one)) // which sweeps
+		time.Sleep(3 * sec)
+		is(t, "used", w.status(other).Limits[0].Used, 400)
+	})
+}
+
+func TestAReplicaThatIsBehindIsBroughtUpToDate(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("100 tokens/h"))
+		w.take(b, tokens(10))
+		for _, key := range []string{"state", "pauses"} {
+			w.link.do(t, "COPY", "ratebudget:{api}:"+key, key)
+		}
+		w.take(b, tokens(50))
+		w.observe(b, one, retryAfter("30"))
+		for _, key := range []string{"state", "pauses"} {
+			w.link.do(t, "RENAME", key, "ratebudget:{api}:"+key)
+		}
+		w.refused(b, one, coordinator.ErrPaused)
+		is(t, "used", w.status(b).Limits[0].Used, 60)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
 
@@ -13,7 +14,9 @@ const (
 	busyBeat = 2 * time.Second // well inside a lease of 12 s
 	idleBeat = 4 * time.Second
 
-	mostPlans = 2048 // beyond this, idle targets are forgotten
+	mostRows    = 128  // of usage in one heartbeat
+	mostWatched = 16   // flows and targets in one
+	mostPlans   = 2048 // beyond this, idle targets are forgotten
 )
 
 // A pulse is the state of a budget's heartbeat, which renews leases, reports
@@ -57,7 +60,7 @@ func (b *Budget) use(key laneKey, cost store.Cost) {
 		p.usage = map[usageKey]store.Cost{}
 	}
 	k := usageKey{key.workflow, key.model}
-	if _, known := p.usage[k]; !known && len(p.usage) >= mostTurns*4 {
+	if _, known := p.usage[k]; !known && len(p.usage) >= mostRows {
 		k = usageKey{workflow: "(other)"}
 	}
 	if len(cost) > 0 {
@@ -78,6 +81,7 @@ func (b *Budget) join() {
 	} else if b.pulse.beats == 0 {
 		b.pulse.due = true
 		b.kick()
+		b.c.listen()
 	}
 }
 
@@ -112,7 +116,7 @@ func (b *Budget) takeBeat() *store.Beat {
 	}
 	beat.Flows = map[string]int{}
 	for _, l := range b.lanes {
-		if l.slow && (len(beat.Flows) < mostLanes || beat.Flows[l.flow] > 0) {
+		if l.slow && (len(beat.Flows) < mostWatched || beat.Flows[l.flow] > 0) {
 			beat.Flows[l.flow] += l.live
 		}
 	}
@@ -167,7 +171,7 @@ func (b *Budget) sendBeat() {
 func (p *plan) longTallies() (fields []string) {
 	for _, scope := range p.Scopes {
 		for _, limit := range scope.Limits {
-			if limit.To == 0 && limit.Rate == 0 && limit.Period > 0 || limit.Period > time.Minute.Milliseconds() {
+			if limit.Kind == bucket.Rolling || limit.Kind == bucket.Paced && duration(limit.Period) > time.Minute {
 				fields = append(fields, store.SlotsField(scope.Name, limit.ID))
 			}
 		}
@@ -191,7 +195,7 @@ func (b *Budget) forgetIdle() {
 		active[target{}] = true
 	}
 	if len(active) > 0 {
-		b.pulse.targets = slices.Collect(maps.Keys(active))[:min(len(active), mostLanes)]
+		b.pulse.targets = slices.Collect(maps.Keys(active))[:min(len(active), mostWatched)]
 	}
 	if len(b.plans) > max(mostPlans, 2*len(active)) {
 		kept := store.Records{}

@@ -61,9 +61,12 @@ func (b *Budget) divide(p *plan, scope store.Scope, home bool, now instant) map[
 	allowance := func(unit string, left, full float64, renews instant, period int64) *ration {
 		return &ration{unit: unit, left: left * o.share, full: full * o.share, renews: renews, period: duration(period)}
 	}
-	record := o.memory.Scope(scope.Name)
+	record, seen := b.memory.Scope(scope.Name)
 	for _, l := range scope.Limits {
 		full, meter := float64(cmp.Or(l.Allowed, l.Amount)), record.Meters[l.ID]
+		if !seen && scope.Name != "" { // others may have spent all of it
+			meter.Used, meter.From = full, l.From
+		}
 		switch l.Kind {
 		case bucket.Paced, bucket.Burst:
 			rations[l.ID] = paced(l.Unit, float64(l.Rate))
@@ -90,8 +93,8 @@ func (b *Budget) divide(p *plan, scope store.Scope, home bool, now instant) map[
 	return rations
 }
 
-// wait returns how long until the ration has room for n.
-func (r *ration) wait(n int64, now instant) time.Duration {
+// wait returns how long until the ration has room for n, at a priority's reserve.
+func (r *ration) wait(n int64, reserve float64, now instant) time.Duration {
 	if r.pacer != nil {
 		t, perSecond := r.epoch.Add(now), float64(r.pacer.Limit())
 		if depth := int(n) + int(math.Ceil(perSecond/20)); depth > r.pacer.Burst() {
@@ -102,10 +105,11 @@ func (r *ration) wait(n int64, now instant) time.Duration {
 	for len(r.spent) > 0 && now >= max(r.renews, r.spent[0].at+r.period+r.period/25) {
 		r.used, r.spent = r.used-r.spent[0].amount, r.spent[1:]
 	}
+	need := r.used + max(float64(n), math.Floor(r.full*(1-reserve))+1)
 	switch {
-	case now < r.renews && r.used+float64(n) > r.left:
+	case now < r.renews && need > r.left:
 		return r.renews - now
-	case now >= r.renews && r.used+float64(n) > r.full && len(r.spent) > 0:
+	case now >= r.renews && need > r.full && len(r.spent) > 0:
 		return r.spent[0].at + r.period + r.period/25 - now
 	case float64(n) > r.full:
 		return r.period
@@ -115,7 +119,7 @@ func (r *ration) wait(n int64, now instant) time.Duration {
 
 func (r *ration) charge(n int64, now instant) {
 	if r.pacer != nil {
-		r.wait(n, now) // makes the bucket deep enough to owe n
+		r.wait(n, 1, now) // makes the bucket deep enough to owe n
 		r.pacer.ReserveN(r.epoch.Add(now), int(n))
 	} else if n > 0 {
 		r.spent, r.used = append(r.spent, spending{now, float64(n)}), r.used+float64(n)

@@ -166,11 +166,9 @@ func (b *Budget) sendThrottles() {
 	b.mu.Unlock()
 	for _, t := range throttles {
 		reply, err := b.exchange(func(_ *view, plans *planList) store.Call {
-			left := t.until - b.c.now()
-			if t.until != 0 && left < -time.Second {
-				return nil
-			} else if t.until != 0 {
-				t.Wait = millis(max(left, 0)) + 1 // the store's clock rounds down
+			if t.until != 0 {
+				t.Wait = millis(max(t.until-b.c.now(), 0)) + 1 // the store's clock rounds down
+				t.Latest = b.storeTime(t.until + time.Second)  // and we know it only roughly
 			}
 			plans.add(t.target)
 			return &t.Throttle

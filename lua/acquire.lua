@@ -50,11 +50,11 @@ local function stand(scope, ask, turn, refusal)
   local queue = scope.record.line
   local behind = line.front(scope, head) ~= head
   if behind and (refusal or not line.is_unclaimed(queue)) then
-    local interval = limits.weigh(scope, turn)
+    local interval = math.min(limits.weigh(scope, turn), 60000)
     refusal = refusal or { floor = 0 }
     refusal.why = 'line'
     refusal.shaky = line.is_shaky(queue)
-    refusal.wait = math.ceil(math.max(0, queue.due - now) + 0.75 * interval * math.max(1, line.rank(scope, head, flow)))
+    refusal.wait = math.ceil(math.max(0, queue.due - now) + 0.9 * interval * math.max(1, line.rank(scope, head, flow)))
   elseif refusal and not ask.try then
     refusal.wait = math.min(refusal.wait, line.CHECK)
     queue.front = head
@@ -138,6 +138,11 @@ local function serve(instance, ask)
   end
 
   local list, home = scopes.of(plan)
+  local record, marks = home.record, {}
+  mirrors.prune(record)
+  for i, mirror in ipairs(record.mirrors or NONE) do
+    marks[i] = { id = mirror.id, before = mirror.spent }
+  end
   if plan.unknown then
     start_gently(home)
   end
@@ -152,12 +157,11 @@ local function serve(instance, ask)
     answer.granted = granted
   end
 
-  local record = home.record
   if answer.granted > 0 then
-    for _, mirror in ipairs(record.mirrors or NONE) do
-      answer.marks = answer.marks or {}
-      table.insert(answer.marks, { id = mirror.id, spent = mirror.spent })
+    for i, mark in ipairs(marks) do
+      mark.after = record.mirrors[i].spent
     end
+    answer.marks = marks[1] and marks
     answer.report = (after and after.report) or (record.guess and record.guess.starting) or nil
     for field, pause in pairs(after and after.probes or NONE) do
       pause.probe = now + (pause.stop and PROBE or 86400000)

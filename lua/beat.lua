@@ -20,7 +20,7 @@ return once(function(instance)
     for _, head in ipairs(call.leaving or NONE) do
       line.leave(head)
     end
-    dismiss('instance:' .. call.instance, instance)
+    remove('instance:' .. call.instance, instance)
     return
   end
 

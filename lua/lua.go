@@ -2,9 +2,9 @@
 // arithmetic is here, on Redis's clock.
 //
 // Each file is one operation, headed by its input and its answer. A line
-// "--- include NAME" pulls in include/NAME.lua, once. Every script takes the
-// budget's keys, a JSON object as its first argument and, for tests, the time
-// in milliseconds as an optional second.
+// "--- include NAME" pulls in include/NAME.lua, once. Unless its head says
+// otherwise, a script takes the budget's keys, a JSON object as its first argument
+// and, for tests, the time in milliseconds as an optional second.
 package lua
 
 import (

@@ -8,13 +8,15 @@
 --- include once
 --- include announce
 
--- A permit without leases holds nobody up, so it can wait long for its cost.
-local PATIENCE = 3600000
+-- A permit without leases holds nobody up, so it can wait long for its cost,
+-- unless so many are never ended that they crowd the budget.
+local PATIENCE, CROWDED = 3600000, 10000
 
 return once(function()
   local field = 'permit:' .. call.id
   local record = state.get(field)
   if call.action == 'put' then
+    sweep()
     record = { permit = call.permit }
     for _, name in ipairs(call.scopes or NONE) do
       leases.add(record, name, 1)
@@ -23,9 +25,9 @@ return once(function()
     return
   end
   if call.action == 'take' then
-    dismiss(field, record)
+    remove(field, record)
   else
-    state.save(field, record, now + (record.held and LEASE or PATIENCE))
+    state.save(field, record, now + ((record.held or redis.call('HLEN', STATE) > CROWDED) and LEASE or PATIENCE))
   end
   return { permit = record.permit, ends = record.keep }
 end, announce)

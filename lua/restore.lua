@@ -13,7 +13,7 @@
 --- include changed
 
 -- Others need a moment to put back what only they remember.
-local SETTLING = 1000
+local SETTLING = 1500
 
 local function remembered(field)
   local text = call.records and call.records[field]

@@ -32,20 +32,24 @@ local function by_id(list, id)
   end
 end
 
--- A report tells what was left when its call arrived; what we spent since comes off.
+-- A report tells what was left when its call arrived; what we spent since comes
+-- off. The mark has our total before and after the call's batch, whose other calls
+-- the report may or may not count.
 local function correct(mirror, quota, at, mark)
   mirrors.advance(mirror)
-  local left = quota.remaining - (mark and math.max(0, mirror.spent - mark.spent) or 0)
+  local most = quota.remaining - math.max(0, mirror.spent - mark.after)
+  local least = math.min(most, quota.remaining - (mirror.spent - mark.before))
   if mirror.refills then
     -- The mirror refills at the full rate, so a report can only show that others spend too.
     local refill = mirror.amount / mirror.period * (now - at)
-    mirror.left = math.min(mirror.left, quota.remaining, left + refill)
+    mirror.left = math.min(mirror.left, quota.remaining, most + refill)
   elseif at >= mirror.reported then
-    mirror.left = (at > mirror.reported or mirror.unsure) and left or math.min(mirror.left, left)
+    mirror.left = math.min(most, at > mirror.reported and math.max(least, mirror.left) or mirror.left)
     mirror.ends = now + (quota.reset or mirror.period)
     mirror.unsure = nil
   end
   mirror.reported = math.max(mirror.reported, at)
+  mirror.heard = now
 end
 
 local function learn(home, report)
@@ -67,7 +71,9 @@ local function learn(home, report)
         mirror.stated = quota.period ~= nil
         mirror.period = quota.period or math.max(mirror.period or 1000, quota.reset or 0)
       end
-      correct(mirror, quota, at, by_id(report.marks, quota.id))
+      -- A call with no mark was granted before the mirror began, or had no permit.
+      local spent = report.at and 0 or mirror.spent
+      correct(mirror, quota, at, by_id(report.marks, quota.id) or { before = spent, after = spent })
       scopes.keep(home, now + mirror.period)
     end
   end
@@ -94,7 +100,7 @@ end
 local function rearm(plan, at)
   for _, field in ipairs(plan.pauses) do
     local pause = state.get(field)
-    if pause and pause.probe and pause.since < at then
+    if pause and pause.stop and pause.since < at then
       pause.probe = math.min(pause.probe, now + 1000)
       state.save(field, pause, now)
     end

@@ -17,14 +17,14 @@ local function gauges(scope)
     local counted = limit.kind == 'concurrent' and record.leases or record.meters and record.meters[limit.id]
     if counted then
       local wait = meters.wait(scope, limit, 1, 1)
-      table.insert(list, { id = limit.id, used = meters.used(scope, limit), wait = math.ceil(wait) })
+      table.insert(list, { id = limit.id, used = meters.used(scope, limit), wait = math.ceil(math.min(wait, meters.LONGEST)) })
     end
   end
   for _, mirror in ipairs(record.mirrors or NONE) do
     local wait = mirrors.wait(mirror, 1, 1)
     table.insert(list, {
       id = mirror.id, source = 'headers', unit = mirror.unit, amount = mirror.amount, period = mirror.period,
-      used = mirror.amount - mirror.left, wait = math.ceil(wait),
+      used = mirror.amount - mirror.left, wait = math.ceil(math.min(wait, meters.LONGEST)),
     })
   end
   local g = guess.of(scope)

@@ -1,9 +1,9 @@
 -- Records that the upstream refused a call, and pauses its scope for the fleet.
 --
 -- call:   one plan, field (of the pause), at (when the call was granted, if it
---         was), calls (how many such refusals), cause, wait (the server's, or 0),
---         least (wait to keep without one), backoff { first, most, jitter },
---         reason and by.
+--         was), calls (how many such refusals), cause, wait (the server's, or 0)
+--         and the latest that it can end, least (the wait to keep without one),
+--         backoff { first, most, jitter }, reason and by.
 -- answer: ends, kind, and fresh: whether this was a new strike.
 
 --- include once
@@ -31,7 +31,10 @@ local function estimate(home, g)
   end
   local average = (g.granted - 1) / math.max(elapsed, g.starting and 1000 or 1)
   local recent = (tally.used(home, guess.SECOND, g) - 1) / guess.SECOND.period
-  local deep = g.average and math.abs(average - g.average) <= 0.02 * average + 1 / elapsed
+  local deep = g.average and g.granted >= 30 and math.abs(average - g.average) <= 0.02 * average + 1 / elapsed
+  if deep and recent > 1.15 * average and math.abs(recent - g.recent) <= 0.045 * recent then
+    deep = false -- the same last second twice is a window, and the averages agree by chance
+  end
   local base = 0.98 * average
   if not deep then
     base = math.max(base, 0.9 * recent)
@@ -41,6 +44,7 @@ local function estimate(home, g)
   g.best = math.max(average, (g.best or 0) * 0.5 ^ (elapsed / 20000))
   g.base = math.max(base, g.best / 2, g.starting and 0.002 or 0.0002)
   g.average = not g.starting and average or nil
+  g.recent = recent
   g.starting = nil
   g.since = now
   g.granted = 0
@@ -75,6 +79,13 @@ local function slow_down(plan, pause, fresh)
 end
 
 return once(function()
+  if call.wait > 0 then
+    -- The call may have been held up, by an outage or in being sent again.
+    call.wait = math.min(call.wait, call.latest - now)
+    if call.wait <= 0 then
+      return
+    end
+  end
   if not state.has_room(call.field) then
     call.field = 'pause:' -- too wide is safer than not at all
   end

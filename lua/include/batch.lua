@@ -32,8 +32,7 @@ local function write_tab(id, plan, units, rooms)
   local to = math.min(now + TAB_LIFE, (plan.to or now + TAB_LIFE + 1) - 1)
   for _, scope in ipairs(plan.scopes) do
     for _, limit in ipairs(scope.limits or {}) do
-      local width = math.ceil(limit.period / 100)
-      to = math.min(to, now - now % width + width - 1)
+      to = math.min(to, tally.slot_end(limit, now))
     end
   end
   local fields, opened = { 'tab', id, 'tab.from', now, 'tab.to', to }, {}

@@ -29,7 +29,7 @@ function limits.wait(scope, turn)
   if wait > longest then
     return math.ceil(wait), guess.SECOND
   end
-  return math.ceil(longest), which
+  return math.ceil(math.min(longest, meters.LONGEST)), which
 end
 
 -- Lowers rooms to what the scope can take at once: by unit, and in calls under "#".

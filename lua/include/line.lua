@@ -118,8 +118,10 @@ end
 function line.rank(scope, head, flow)
   local rank = redis.call('ZLEXCOUNT', LINE, '[' .. prefix(scope, flow.name), '(' .. head)
   for _, other in ipairs(scope.record.line.flows) do
-    if other.priority < flow.priority or (other.priority == flow.priority and other.served < flow.served) then
-      rank = rank + math.min(other.heads, other.priority < flow.priority and other.heads or 1)
+    if other.priority < flow.priority then
+      rank = rank + other.heads
+    elseif other.priority == flow.priority and other.served < flow.served and other.heads > 0 then
+      rank = rank + 1
     end
   end
   return rank

@@ -7,6 +7,9 @@
 -- again with the window that the caller worked out.
 local meters = {}
 
+-- Ten years: a longer wait would not survive JSON.
+meters.LONGEST = 315360000000
+
 -- How often a head that waits for a lease looks for dead holders.
 local LEASE_POLL = 1000
 

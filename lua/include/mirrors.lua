@@ -20,6 +20,16 @@ function mirrors.advance(mirror)
   mirror.at = math.max(mirror.at, now)
 end
 
+-- Forgets the quotas that the upstream has long stopped announcing.
+function mirrors.prune(record)
+  for i = record.mirrors and #record.mirrors or 0, 1, -1 do
+    if now > record.mirrors[i].heard + math.max(2 * record.mirrors[i].period, 600000) then
+      table.remove(record.mirrors, i)
+    end
+  end
+  record.mirrors = record.mirrors and record.mirrors[1] and record.mirrors
+end
+
 -- The pace to keep, if any: short quotas are often enforced in slices.
 function mirrors.rate(mirror)
   if mirror.unsure or (mirror.stated and mirror.period <= 60000) then
@@ -59,7 +69,7 @@ function mirrors.charge(mirror, amount, turn)
   local rate = mirrors.rate(mirror)
   if rate and amount < 0 then
     pace.refund(mirror.pace, rate, -amount)
-  elseif rate then
+  elseif rate and amount > 0 then
     pace.charge(mirror.pace, rate, math.min(amount, mirror.amount), turn)
   end
 end

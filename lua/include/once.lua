@@ -7,8 +7,9 @@
 -- calls and makes one at a time, so its record need only hold the last answer.
 -- An operation that can move a line passes announce too.
 --
--- call:  stamp (of the spec that the caller has), instance, seq, keep (ms to
---        remember the instance), held (its leases by scope), waiting, and plans.
+-- call:  stamp (of the spec that the caller has), instance, seq, after (its
+--        last seq that was answered), keep (ms to remember the instance), held
+--        (its leases by scope), waiting, and plans.
 -- plan:  what applies to one kind of request: scopes { name, limits }, the index
 --        of its home scope, pauses (fields), and from and to, between which its
 --        calendar windows are right.
@@ -36,6 +37,8 @@ local function once(operation, announce)
     return { now, texts[own] }
   elseif texts.stamp ~= call.stamp or not texts.born then
     return { now }
+  elseif (instance and instance.seq or 0) < (call.after or 0) then
+    return { now, '{"answer":{"behind":true}}' } -- such as a replica that took over
   end
 
   if texts['tab.opened'] then
@@ -51,7 +54,7 @@ local function once(operation, announce)
   instance.seq = call.seq
   instance.waiting = call.waiting
   instance.absent = nil
-  state.save(own, instance, now)
+  state.save(own, instance, now + LEASE)
   instance.answer = operation(instance) or { done = true }
   for _, scope in pairs(announce and scopes.opened or NONE) do
     if scope.record.line then
@@ -62,7 +65,7 @@ local function once(operation, announce)
   scopes.save()
   state.commit()
 
-  local reply = { now, texts[own] or '{}' }
+  local reply = { now, texts[own] or '{}' } -- a goodbye leaves no record
   for _, list in ipairs({ fields, pause_fields, call.watch }) do
     for _, field in ipairs(list) do
       if texts[field] and field ~= own and string.find(field, ':', 1, true) then

@@ -1,7 +1,7 @@
 --- include leases
 
--- Removes a holder, with its leases and its share of the budget.
-local function dismiss(field, holder)
+-- Takes back a holder's leases and its share of the budget.
+local function reclaim(holder)
   leases.set(holder, {})
   local fleet = holder.share and state.get('fleet')
   if fleet then
@@ -10,6 +10,10 @@ local function dismiss(field, holder)
     fleet.demand = math.max(0, fleet.demand - holder.demand)
     state.save('fleet', fleet, now)
   end
+end
+
+local function remove(field, holder)
+  reclaim(holder)
   if holder.seq then
     redis.call('HDEL', STATE, 'spent ' .. string.match(field, ':(.*)'))
   end
@@ -35,10 +39,15 @@ local function sweep()
       if in_use then
         record.keep = math.max(record.keep, now + LEASE)
       end
+      if record and record.keep <= now and record.name then
+        -- A silent instance may yet resend its last call, so the answer stays for a while.
+        reclaim(record)
+        record = state.save(field, { seq = record.seq, answer = record.answer, absent = true }, now + 3600000)
+      end
       if record and record.keep > now then
         state.list(field, record)
       else
-        dismiss(field, record or {})
+        remove(field, record or {})
       end
     end
   end

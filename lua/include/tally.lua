@@ -12,9 +12,14 @@ function tally.span(limit)
   return period + math.ceil(math.min(5000, math.max(period / 100, math.min(40, period / 25))))
 end
 
-function tally.same_slot(limit, a, b)
+-- The last millisecond of a time's slot.
+function tally.slot_end(limit, at)
   local width = math.ceil(limit.period / 100)
-  return math.floor(a / width) == math.floor(b / width)
+  return at - at % width + width - 1
+end
+
+function tally.same_slot(limit, a, b)
+  return tally.slot_end(limit, a) == tally.slot_end(limit, b)
 end
 
 function tally.field(scope, limit)

@@ -68,6 +68,7 @@ func (p peerProxy) serve() error {
 		Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: p.Tuned},
 	}
 	if p.Tuned {
+		proxy.Transport.(*http.Transport).ReadBufferSize = 16 << 10
 		defer runtime.KeepAlive(make([]byte, 12<<20))
 		proxy.BufferPool = &bufferPool{sync.Pool{New: func() any { return new(buffer) }}}
 	}

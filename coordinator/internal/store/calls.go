@@ -12,6 +12,7 @@ type Header struct {
 	Stamp    string           `json:"stamp"`
 	Instance string           `json:"instance"`
 	Seq      int64            `json:"seq"`
+	After    int64            `json:"after,omitempty"`
 	Keep     int64            `json:"keep"`
 	Held     map[string]int64 `json:"held,omitempty"`
 	Waiting  int              `json:"waiting,omitempty"`
@@ -120,6 +121,7 @@ type Throttle struct {
 	Calls   int     `json:"calls"`
 	Cause   string  `json:"cause"`
 	Wait    int64   `json:"wait"`
+	Latest  int64   `json:"latest"`
 	Least   int64   `json:"least"`
 	Backoff Backoff `json:"backoff"`
 	Reason  string  `json:"reason"`
@@ -199,6 +201,7 @@ type Permit struct {
 
 // Answer is what a call did. Each script fills in its own few fields.
 type Answer struct {
+	Behind    bool      `json:"behind"` // nothing was done: the store lacks calls that it answered
 	Tab       bool      `json:"tab"`
 	Asks      []Verdict `json:"asks"`
 	Wakes     []Wake    `json:"wakes"`
@@ -267,7 +270,7 @@ func (b *Budget) Send(ctx context.Context, call Call) (Reply, error) {
 		Answer Answer `json:"answer"`
 	}
 	if err := json.Unmarshal([]byte(rest[0]), &instance); err != nil {
-		return Reply{}, fmt.Errorf("reading a script's answer: %w", err)
+		return Reply{}, brokenError{fmt.Errorf("reading a script's answer: %w", err)}
 	}
 	return Reply{Answer: instance.Answer, Now: now, Records: rest[1:]}, nil
 }

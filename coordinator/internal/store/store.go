@@ -84,13 +84,21 @@ func (b *Budget) run(ctx context.Context, s script, call any) *redis.Cmd {
 	return s().Run(ctx, b.rdb, b.keys, text)
 }
 
+// A brokenError is a script's failure, which sending it again would only repeat.
+type brokenError struct{ error }
+
+func (brokenError) Permanent() bool { return true }
+
 // Records are stored texts, by field.
 type Records map[string]string
 
 // texts splits a reply that is the time followed by strings.
 func texts(cmd *redis.Cmd) (now int64, rest []string, err error) {
 	values, err := cmd.Slice()
-	if err != nil {
+	// These begin a script's own failure, on Redis and on the embedded store.
+	if redis.HasErrorPrefix(err, "user_script") || redis.HasErrorPrefix(err, "Error compiling") || redis.HasErrorPrefix(err, "WRONGTYPE") {
+		return 0, nil, brokenError{err}
+	} else if err != nil {
 		return 0, nil, err
 	}
 	rest = make([]string, 0, len(values))

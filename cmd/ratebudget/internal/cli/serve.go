@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,6 +38,12 @@ func serve(ctx context.Context, a *app) error {
 	if err := a.load(); err != nil {
 		return err
 	}
+	// A server's heap should follow its waiters closely, yet not be collected all the
+	// time while it is small. The ballast is never touched, so it takes no memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(100)
+	}
+	defer runtime.KeepAlive(make([]byte, 12<<20))
 	log := newLogger(a.errs, a.json, a.config.LogLevel)
 	if err := a.openAs(coordinator.WithLogger(log)); err != nil {
 		return err

@@ -41,6 +41,7 @@ func newOutbound() *http.Transport {
 		MaxIdleConnsPerHost: 1024,
 		IdleConnTimeout:     50 * time.Second, // under the minute at which many balancers hang up
 		DisableCompression:  true,
+		ReadBufferSize:      16 << 10,
 
 		MaxResponseHeaderBytes: 1 << 20,
 	}
