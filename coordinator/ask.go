@@ -185,7 +185,7 @@ func (b *Budget) apply(a *asked, verdict store.Verdict, at int64) {
 	}
 	b.c.listen()
 	b.wakeIn(l, b.patience(a, verdict, now))
-	b.hold(l, b.holdupOf(verdict, l.waiters[0].cost, now), now)
+	b.hold(l, b.holdupOf(verdict, l, now), now)
 }
 
 // hand turns waiters into permits. Those who have gone meanwhile give theirs back.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ratebudget/ratebudget/bucket"
@@ -20,12 +21,12 @@ type holdup struct {
 	cost   store.Cost // of the waiter that was refused
 }
 
-func (b *Budget) holdupOf(verdict store.Verdict, cost store.Cost, now instant) *holdup {
+func (b *Budget) holdupOf(verdict store.Verdict, l *lane, now instant) *holdup {
 	if verdict.Pause != "" {
 		return pauseHoldup(b.memory.Pause(verdict.Pause), now+duration(verdict.Floor), now+duration(verdict.Wait))
 	}
 	h := &holdup{
-		why: verdict.Why, kind: ErrLimited, reason: "others are ahead in line", cost: cost,
+		why: verdict.Why, kind: ErrLimited, reason: "others are ahead in line", cost: l.waiters[0].cost,
 		floor: now + duration(verdict.Floor), retry: now + duration(max(verdict.Floor, verdict.Wait)),
 	}
 	limits := b.view.Load().Limits
@@ -34,6 +35,9 @@ func (b *Budget) holdupOf(verdict store.Verdict, cost store.Cost, now instant) *
 		h.kind, h.reason = ErrOverloaded, "it has too many models and keys in use to take another"
 	case i >= 0:
 		h.reason = "the limit of " + limits[i].String() + " has no room"
+		if kind := limits[i].Kind; l.rank > 1 && (kind == bucket.Rolling || kind == bucket.Calendar) {
+			h.reason += " for " + string(priorities[l.rank]) + " work"
+		}
 	case verdict.Limit != "":
 		h.reason = "the limit learned from the upstream has no room"
 	case verdict.Why == store.Limited:
@@ -51,7 +55,7 @@ func pauseHoldup(pause store.PauseRecord, floor, retry instant) *holdup {
 		h.kind, h.reason = ErrBreakerOpen, "the circuit breaker is open"
 	}
 	if pause.Reason != "" {
-		h.reason += " (" + pause.Reason + ")"
+		h.reason += ": " + strings.TrimSuffix(pause.Reason, ".")
 	}
 	return h
 }

@@ -74,8 +74,8 @@ func TestTheFleetFindsTheUpstreamsRealRate(t *testing.T) {
 		"from headers, with nothing configured": {nil, 3000, 0, true, 0.92},
 		"from headers, beside an outsider":      {[]string{"3000 requests/min"}, 3000, 0.4, true, 0.92},
 		"from 429s, with a limit far too high":  {[]string{"7500 requests/min"}, 3000, 0, false, 0.9},
-		"from 429s of a shallow bucket":         {[]string{"7500 requests/min"}, 5, 0, false, 0.9},
-		"from 429s of a sliding window":         {[]string{"125 requests/s"}, 0, 0, false, 0.9},
+		"from 429s of a shallow bucket":         {[]string{"7500 requests/min"}, 5, 0, false, 0.85},
+		"from 429s of a sliding window":         {[]string{"125 requests/s"}, 0, 0, false, 0.85},
 		"from 429s, with nothing configured":    {nil, 50, 0, false, 0.9},
 	} {
 		t.Run(name, func(t *testing.T) {

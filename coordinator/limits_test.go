@@ -269,6 +269,21 @@ func TestChangingALimitKeepsWhatWasSpent(t *testing.T) {
 	})
 }
 
+func TestARollingLimitKeepsItsCountWhenItsPeriodChanges(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("100 tokens/2min", "1000 tokens/day"))
+		w.take(b, tokens(30))
+		time.Sleep(time.Minute)
+		w.take(b, tokens(40))
+		longer := limited("100 tokens/3min", "1000 tokens/day")
+		status, err := w.instance().Preview(t.Context(), longer, coordinator.Query{})
+		must(t, err)
+		is(t, "previewed use", fmt.Sprint(status.Limits[0].Used, status.Limits[1].Used), "70 70")
+		b = w.declare(longer)
+		within(t, "come back in", w.refused(b, tokens(31), coordinator.ErrLimited).RetryAfter, 2*time.Minute, 122*sec)
+	})
+}
+
 // A history checks each grant against the charges known at that moment.
 type history struct {
 	sync.Mutex

@@ -30,7 +30,12 @@ func (p *Permit) Observe(ctx context.Context, response decision.Response) decisi
 // error says that the fleet could not be told; the decision holds all the same.
 func (b *Budget) Observe(ctx context.Context, r Request, response decision.Response) (decision.Decision, error) {
 	p := &Permit{grant: &grant{report: true}}
-	if err := b.describe(ctx, &r, p); err != nil {
+	v, err := b.current(ctx)
+	if err == nil {
+		r.Model = cmp.Or(r.Model, response.Header.Get(v.preset.ModelHeader))
+		err = b.describe(ctx, &r, p)
+	}
+	if err != nil {
 		return decision.Decide(response, decision.Policy{MaxWait: r.MaxWait}, decision.Call{Now: time.Now(), Attempt: 1, Random: rand.Float64()}), err
 	}
 	d, t := p.observe(ctx, response)

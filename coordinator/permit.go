@@ -60,7 +60,10 @@ func (p *Permit) Done(ctx context.Context, actual bucket.Cost) error {
 
 // Release ends a permit whose outcome is unknown: it keeps its estimate, and
 // counts as neither a success nor a throttle.
-func (p *Permit) Release(ctx context.Context) { p.budget.awaitSent(ctx, p.settle(nil, false)) }
+func (p *Permit) Release(ctx context.Context) {
+	p.observed = true // a probe keeps its time to answer, through Budget.Observe or Record
+	p.budget.awaitSent(ctx, p.settle(nil, false))
+}
 
 // Cancel ends a permit whose call was never made, and gives its whole cost back.
 func (p *Permit) Cancel(ctx context.Context) {

@@ -75,7 +75,9 @@ type Status struct {
 	Backoff     Backoff       `json:"backoff"`
 	PausedUntil *time.Time    `json:"pausedUntil"` // spelled as agent scripts read it
 	Pauses      []PauseStatus `json:"pauses"`
-	Ramping     bool          `json:"ramping"`
+	// MaxWait is the budget's setting.
+	MaxWait time.Duration `json:"-"`
+	Ramping bool          `json:"ramping"`
 
 	Waiting   int              `json:"waiting"`
 	Line      []FlowStatus     `json:"line"`
@@ -159,13 +161,14 @@ func (b *Budget) status(ctx context.Context, v *view, q Query) (Status, error) {
 	counted := make([]store.Limit, len(v.Limits))
 	for i, limit := range v.Limits {
 		counted[i] = v.counted(limit, b.storeTime(b.c.now()))
+		counted[i].Scoped = new(target{}.scope(limit.PerKey, limit.PerModel, limit.For))
 	}
 	snapshot, err := query(ctx, b, func(ctx context.Context) (*store.Snapshot, error) { return b.store.Snapshot(ctx, counted) })
 	if err != nil {
 		return Status{}, err
 	}
 	s := Status{
-		Budget: b.name, Preset: v.Preset, Time: timeOf(snapshot.Now), Tier: TierOK,
+		Budget: b.name, Preset: v.Preset, Time: timeOf(snapshot.Now), Tier: TierOK, MaxWait: v.MaxWait,
 		Outranked: v.layers.outranked(v.layers.Declared.limits()), CreatedAt: timeOf(v.stored.Created),
 	}
 	if v.stored.Restored != 0 {

@@ -140,6 +140,9 @@ func (x *trip) price(v *view) error {
 	told, estimate := x.labels.Cost, x.call.Cost
 	for i := range v.Limits {
 		limit := &v.Limits[i]
+		if v.Preset == "" && limit.For != "" && limit.For[0] != '/' {
+			return faultf(ErrInvalid, "budget %s has the limit %q, but no preset to read a call's model: give it one", v.Name, limit)
+		}
 		if _, ok := told[limit.Unit]; ok || limit.Unit == bucket.Requests {
 			continue
 		}

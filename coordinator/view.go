@@ -71,7 +71,7 @@ type target struct {
 }
 
 func (v *view) targetOf(r *Request) target {
-	t := target{key: strings.Clone(r.fingerprint), model: strings.Clone(r.Model)}
+	t := target{key: strings.Clone(r.fingerprint), model: cmp.Or(strings.Clone(r.Model), v.preset.DefaultModel)}
 	if r.Key != "" {
 		t.key = preset.FingerprintOf(r.Key)
 	}

@@ -139,6 +139,9 @@ func (e *envelope) readStream(body string, now time.Time) {
 // readSuccess reads the places where a 2xx reports that this call failed.
 // Everything else in it is the answer, whose words never count.
 func (e *envelope) readSuccess(doc gjson.Result, now time.Time) {
+	if doc.IsArray() && doc.Get("0.@keys").Raw == `["error"]` && doc.Get("0.error.status").Str == "RESOURCE_EXHAUSTED" {
+		doc = doc.Get("0") // Gemini wraps its error
+	}
 	if doc.Get("id").Exists() && doc.Get("status").Exists() {
 		return // a stored job, whose error is about some earlier call
 	}

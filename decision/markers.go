@@ -30,10 +30,9 @@ var markers = [...]marker{
 			"organization_spend_limit_exceeded", "project_spend_limit_exceeded", "billing_hard_limit_reached",
 			"billing_not_active", "billing_error", "enforced_spend_limit_reached", "insufficient_credits",
 		},
-		phrases: []string{
-			"specified api usage limit", "specified workspace api usage limit", "credit balance is too low",
-			"insufficient credits", "insufficient balance",
-		}},
+		phrases: []string{"specified api usage limit", "specified workspace api usage limit", "credit balance is too low"}},
+	// On another status these may be about the caller's own business, such as a transfer.
+	{cause: Billing, scope: ScopeKey, on: []int{402}, phrases: []string{"insufficient credits", "insufficient balance"}},
 	// X, Google, Salesforce.
 	{cause: Exhausted, scope: ScopeKey, on: []int{403},
 		codes: []string{"UsageCapExceeded", "usage-capped", "dailyLimitExceeded"}, phrases: []string{"totalrequests limit"}},
@@ -46,6 +45,8 @@ var markers = [...]marker{
 	{cause: RateLimited, scope: ScopeKey, minBackoff: time.Minute, on: []int{200, 403},
 		phrases: []string{"secondary rate limit", "abuse detection"}},
 
+	// AWS has one code for a rate and for a count of resources.
+	{scope: ScopeCall, phrases: []string{"cannot exceed quota for"}},
 	// Stripe, Discord and Jira say how far a limit reaches.
 	{scope: ScopeCall, codes: []string{"resource-specific"}},
 	{scope: ScopeKey, codes: []string{
@@ -57,7 +58,7 @@ var markers = [...]marker{
 	// Anthropic, OpenAI, Groq, Mistral, Gemini.
 	{cause: Overloaded, scope: ScopeModel, on: []int{498, 503},
 		codes:   []string{"overloaded_error", "server_is_overloaded", "engine_overloaded", "capacity_exceeded", "service_tier_capacity_exceeded", "529"},
-		phrases: []string{"capacity exceeded", "is overloaded", "currently overloaded"}},
+		phrases: []string{"capacity exceeded", "is overloaded", "currently overloaded", "experiencing high demand"}},
 	// The IETF's problem types.
 	{cause: Overloaded, codes: []string{"temporary-reduced-capacity"}},
 	{cause: RateLimited, codes: []string{"quota-exceeded", "abnormal-usage-detected"}},

@@ -99,7 +99,7 @@ func (t throttle) wait(d Decision, low, high time.Duration, c Call) Decision {
 	if high > low {
 		d.JitterLow, d.JitterHigh = low-d.RetryAfter, high-d.RetryAfter
 	}
-	why := fmt.Sprintf("the server asks for %s (%s)", d.RetryAfter, d.Source)
+	why := fmt.Sprintf("the server asks for %s (%s)", roundUp(d.RetryAfter, time.Millisecond), d.Source)
 	if !t.hint.given() {
 		d.Source, why = sourceDefault, "the server gave no time, so the default backoff applies"
 	}

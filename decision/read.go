@@ -28,7 +28,8 @@ var (
 )
 
 // Read reads a response as people have it: the output of curl -i, of which the
-// last response counts; or, meaning a 429, bare header lines, a JSON object of
+// last response counts; a JSON object of status, headers and body; or,
+// meaning a 429, bare header lines, a JSON object of
 // headers, or nothing. It stops after 256 KiB of headers and [MaxBody] of body.
 //
 // For unreadable input it returns a bare 429, which leads to the default
@@ -56,7 +57,7 @@ func parse(input string) (Response, error) {
 	)
 	switch {
 	case strings.HasPrefix(text, "{"):
-		r.Header, err = parseHeaderObject(text)
+		r, body, err = parseObject(text)
 	case statusLine().MatchString(text):
 		r, body = parseExchange(text)
 	default:
@@ -138,15 +139,21 @@ func addHeader(h http.Header, line string) bool {
 	return true
 }
 
-func parseHeaderObject(text string) (http.Header, error) {
+// parseObject reads an object of headers, or one with a status, headers and a body.
+func parseObject(text string) (r Response, body string, err error) {
+	r = bare429()
 	if !json.Valid([]byte(text)) {
-		return nil, errors.New("the input starts like a JSON object of headers, but is not valid JSON")
+		return r, "", errors.New("the input starts like a JSON object of headers, but is not valid JSON")
 	}
-	h, ok := jsonHeader(gjson.Parse(text))
-	if !ok {
-		return nil, errors.New("a JSON object of headers holds strings, numbers or arrays of them, not objects")
+	headers := gjson.Parse(text)
+	if doc, status := headers, headers.Get("status").Int(); doc.Get("headers").IsObject() && status >= 100 && status <= 599 {
+		r.Status, headers, body = int(status), doc.Get("headers"), doc.Get("body").String()
 	}
-	return h, nil
+	var ok bool
+	if r.Header, ok = jsonHeader(headers); !ok {
+		return r, "", errors.New("a JSON object of headers holds strings, numbers or arrays of them, not objects")
+	}
+	return r, body, nil
 }
 
 // jsonHeader converts an object of headers, and reports whether all of it was one.

@@ -25,16 +25,9 @@ var inputForms = map[string]string{
 	"bare":          "\r\nRETRY-AFTER: 5\r\n\r\n",
 	"JSON string":   `{"retry-after": "5", "other": null}`,
 	"JSON number":   "\ufeff {\r\n\"Retry-After\": 5\r\n}\r\n",
+	"CR":            strings.ReplaceAll(refusal, "\n", ""),
+	"JSON response": `{"status": 429, "headers": {"Retry-After": "5"}}`,
 	"JSON array":    `{"Retry-After": ["5"]}`,
-}
-
-func TestReadTakesAnyLineEnd(t *testing.T) {
-	for _, end := range []string{"\n", "\r\n", "\r"} {
-		r, err := Read(strings.NewReader(strings.ReplaceAll(refusal, "\r\n", end)))
-		if got := r.Header.Get("Retry-After"); err != nil || got != "5" {
-			t.Errorf("%q: got %q, %v", end, got, err)
-		}
-	}
 }
 
 func TestReadGivesEveryFormTheSameMeaning(t *testing.T) {

@@ -166,6 +166,7 @@ local function serve(instance, ask)
     for field, pause in pairs(after and after.probes or NONE) do
       pause.probe = now + (pause.stop and PROBE or 86400000)
       state.save(field, pause, now)
+      pause.probed = true
       answer.probe = true
     end
   end

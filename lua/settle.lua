@@ -125,7 +125,7 @@ return once(function()
     end
     if report.accepted then
       accelerate(home, report.accepted)
-      recovered = recover(plan, report.probe and report.at) or recovered
+      recovered = recover(plan, report.at, report.probe) or recovered
     elseif report.probe then
       rearm(plan, report.at)
     end

@@ -1,7 +1,8 @@
 -- Reads one page of a budget's records, with each scope's meters brought up to
 -- now by the same code that enforces them. It writes nothing.
 --
--- call:  cursor, and limits: all that are configured.
+-- call:  cursor, and limits: all that are configured, each with scoped: the
+--        name of its scopes, less the key and the model themselves.
 -- reply: now, the next cursor, then fields and texts. A scope's text is
 --        { gauges, flows }; pauses come with the first page.
 
@@ -13,8 +14,9 @@
 
 local function gauges(scope)
   local list, record = {}, scope.record
+  local scoped = string.gsub(string.gsub(scope.name, 'key=[^&]*', 'key='), 'model=[^&]*', 'model=')
   for _, limit in ipairs(call.limits or NONE) do
-    local counted = limit.kind == 'concurrent' and record.leases or record.meters and record.meters[limit.id]
+    local counted = limit.scoped == scoped and (limit.kind == 'concurrent' and record.leases or meters.inherit(scope, limit))
     if counted then
       local wait = meters.wait(scope, limit, 1, 1)
       table.insert(list, { id = limit.id, used = meters.used(scope, limit), wait = math.ceil(math.min(wait, meters.LONGEST)) })
@@ -48,7 +50,7 @@ for i = 1, #page[2], 2 do
   local kind, name = string.match(field, '^(%a+):(.*)')
   if kind == 'scope' then
     state.texts[field] = text
-    local scope = scopes.open(name)
+    local scope = scopes.open(name, call.limits)
     text = cjson.encode({ gauges = gauges(scope), flows = scope.record.line and scope.record.line.flows, of = name })
   end
   if kind and kind ~= 'slots' then

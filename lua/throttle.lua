@@ -21,9 +21,10 @@ local STRIKES, COOLDOWN = 5, 10000
 local PROBE_EVERY = { billing = MINUTE, exhausted = 5 * MINUTE }
 
 -- Narrows down the upstream's rate from two throttles. A deep bucket saves up
--- through pauses, so the average that it accepted between them is its rate, and
--- comes out the same twice running. Otherwise the last second tells more, unless
--- that was still ramping up: then it is too low, and the guess climbs in haste.
+-- through pauses, so the average that it accepted between them is its rate. It is
+-- known by that average coming out the same again, though we had slowed down.
+-- For anything else the last second tells more, unless that was still ramping up:
+-- then it is too low, and the guess climbs in haste.
 local function estimate(home, g)
   local elapsed = now - g.since
   if not g.starting and g.granted < 5 then
@@ -31,15 +32,11 @@ local function estimate(home, g)
   end
   local average = (g.granted - 1) / math.max(elapsed, g.starting and 1000 or 1)
   local recent = (tally.used(home, guess.SECOND, g) - 1) / guess.SECOND.period
-  local deep = g.average and g.granted >= 30 and math.abs(average - g.average) <= 0.02 * average + 1 / elapsed
-  if deep and recent > 1.15 * average and math.abs(recent - g.recent) <= 0.045 * recent then
-    deep = false -- the same last second twice is a window, and the averages agree by chance
-  end
-  local base = 0.98 * average
-  if not deep then
-    base = math.max(base, 0.9 * recent)
-  end
-  g.haste = not deep and now - (g.resumed or now) < 2000 or nil
+  local agrees = g.average and math.abs(average - g.average) <= 0.03 * average + 1 / elapsed
+  local crept = g.base and not g.starting and not g.haste and guess.rate(g) > 1.02 * g.base
+  g.deep = agrees and g.granted >= 30 and (g.deep or recent < 0.95 * g.recent) or nil
+  g.haste = not agrees and now - (g.resumed or now) < 2000 or nil
+  local base = math.max(0.98 * average, g.deep and 0 or (crept and 0.92 or 0.9) * recent)
   -- Refusals that have nothing to do with our rate must not drive it to nothing.
   g.best = math.max(average, (g.best or 0) * 0.5 ^ (elapsed / 20000))
   g.base = math.max(base, g.best / 2, g.starting and 0.002 or 0.0002)

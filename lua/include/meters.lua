@@ -1,3 +1,4 @@
+--- include none
 --- include scopes
 --- include tally
 --- include pace
@@ -13,10 +14,31 @@ meters.LONGEST = 315360000000
 -- How often a head that waits for a lease looks for dead holders.
 local LEASE_POLL = 1000
 
+-- A rolling limit takes over the count of one that it replaces: the same unit, another period.
+function meters.inherit(scope, limit)
+  local all, best = scope.record.meters or NONE, nil
+  for id, meter in pairs(limit.kind == 'rolling' and not all[limit.id] and all or NONE) do
+    local replaced = meter.last and string.match(id, '^[^/]*') == limit.unit
+    for _, other in ipairs(scope.limits) do
+      replaced = replaced and other.id ~= id
+    end
+    best = replaced and (not best or meter.used > all[best].used) and id or best
+  end
+  if best then
+    local old = tally.field(scope, { id = best })
+    tally.closed(scope, limit).slots = (state.get(old) or { slots = '' }).slots
+    state.delete(old)
+    all[limit.id] = all[best]
+    all[best] = nil
+    scopes.keep(scope, now + tally.span(limit))
+  end
+  return all[limit.id]
+end
+
 function meters.of(scope, limit)
   local all = scope.record.meters or {}
   scope.record.meters = all
-  local meter = all[limit.id]
+  local meter = all[limit.id] or meters.inherit(scope, limit)
   if not meter or (limit.from and limit.from > meter.from) then
     meter = { used = 0, from = limit.from }
     all[limit.id] = meter

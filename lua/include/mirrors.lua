@@ -38,11 +38,11 @@ function mirrors.rate(mirror)
 end
 
 -- What to leave: a margin for what others spend between two reports, and of a
--- long quota what is kept for higher priorities.
+-- long quota what background work may not have.
 local function margins(mirror, reserve)
   local amount = mirror.amount
   return mirror.refills and math.min(amount / 20, amount / mirror.period * 2000) or math.floor(amount / 100),
-    mirror.period > 60000 and amount - math.ceil(amount * reserve) + 1 or 0
+    mirror.period > 60000 and reserve < 0.95 and amount - math.ceil(amount * reserve) + 1 or 0
 end
 
 function mirrors.wait(mirror, amount, reserve)

@@ -26,6 +26,7 @@ function pauses.begin(pause, length)
   pause.ramp = math.max(250, math.min(length, 2000))
   pause.next = nil
   pause.passed = nil
+  pause.probed = nil
 end
 
 function pauses.lift(field, pause, ramp)

@@ -2,14 +2,14 @@
 --- include changed
 
 -- Notes that the upstream accepted a call. That clears the strikes against its
--- scopes, and opens a closed one if the call was its probe. Returns the kind of
--- pause that it ended, if any.
-local function recover(plan, probed)
+-- scopes, and opens a closed one if the call was its probe; one made without a
+-- permit is, once a probe is due. Returns the kind of pause that it ended, if any.
+local function recover(plan, granted, probe)
   local ended
   for _, field in ipairs(plan.pauses) do
     local pause = state.get(field)
     local closed = pause and pauses.closed(pause)
-    if closed and pause.probe and (probed and pause.since < probed or pause.probe <= now) then
+    if closed and pause.probe and (granted and probe and pause.since < granted or not granted and (pause.probed or pause.probe <= now)) then
       ended = pause.kind
       pause.strikes = 0
       pauses.lift(field, pause, 2000)

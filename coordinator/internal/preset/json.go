@@ -3,8 +3,9 @@ package preset
 import (
 	"bytes"
 
-	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/tidwall/gjson"
+
+	"github.com/ratebudget/ratebudget/bucket"
 )
 
 // closingQuote returns the index of the first quote at or after from that is

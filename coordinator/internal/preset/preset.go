@@ -6,6 +6,7 @@ package preset
 import (
 	"net/http"
 	"slices"
+	"strings"
 )
 
 // The units that model presets price.
@@ -21,6 +22,8 @@ type Preset struct {
 	URL          string   // the default upstream; empty when each account has its own
 	SeparateKeys bool     // each credential has a quota of its own
 	Units        []string // what it prices besides requests
+	// For calls that it does not see: the model to assume, and the response header that names it.
+	DefaultModel, ModelHeader string
 
 	scope   func(*http.Request) string // the model or resource that the URL names
 	dialect dialect
@@ -56,6 +59,7 @@ var presets = []Preset{
 	},
 	{
 		Name: "github", URL: "https://api.github.com", SeparateKeys: true,
+		DefaultModel: "core", ModelHeader: "X-Ratelimit-Resource",
 		dialect: gitHubDialect, scope: gitHubResource,
 		freeWhenFresh: true,
 	},
@@ -81,7 +85,7 @@ func Lookup(name string) (*Preset, bool) {
 	if name == "" {
 		return &generic, true
 	}
-	i := slices.IndexFunc(presets, func(p Preset) bool { return p.Name == name })
+	i := slices.IndexFunc(presets, func(p Preset) bool { return strings.EqualFold(p.Name, name) })
 	if i < 0 {
 		return nil, false
 	}

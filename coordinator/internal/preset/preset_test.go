@@ -11,8 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/tidwall/gjson"
+
+	"github.com/ratebudget/ratebudget/bucket"
 )
 
 func TestEveryPresetPricesItsUnits(t *testing.T) {

@@ -37,6 +37,7 @@ type Limit struct {
 	Rate    float32     `json:"rate,omitempty"` // per millisecond, less the headroom
 	From    int64       `json:"from,omitempty"` // a calendar limit's window
 	To      int64       `json:"to,omitempty"`
+	Scoped  *string     `json:"scoped,omitempty"` // for the status only
 }
 
 // ManualPause is the field of the pause that operators set.

@@ -30,13 +30,18 @@ func (a *app) adopt(ctx context.Context, t target) (*coordinator.Budget, error) 
 	}
 	a.errs.lines(fmt.Sprintf("ratebudget: imported %s from %s into %s on %s",
 		count(len(state.Requests), "request"), state.Path, t.name, a.config.Store()))
-	if state.EstimatedLimit == 0 || state.Provider+"-"+state.Plan != t.name {
+	if state.Provider != "" && state.Provider+"-"+state.Plan != t.name {
+		a.errs.lines("ratebudget: that file names another plan; if it is the right one, set RATE_LIMIT_PROVIDER and RATE_LIMIT_PLAN")
+		return b, nil
+	} else if state.EstimatedLimit == 0 {
 		return b, nil
 	}
 	// The script kept its set-limit in the file. One host's file may lower the fleet's limit, never raise it.
 	s, err := b.Status(ctx, coordinator.Query{})
 	if err == nil && state.EstimatedLimit < s.Limit {
 		_, err = b.SetRequests(coordinator.WithAuthor(ctx, "", "imported"), state.EstimatedLimit)
+	} else if err == nil && state.EstimatedLimit > s.Limit {
+		a.errs.lines(fmt.Sprintf("ratebudget: its higher limit was not taken over; for that, run: ratebudget set-limit %d", state.EstimatedLimit))
 	}
 	return b, err
 }

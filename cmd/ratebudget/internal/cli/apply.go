@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/config"
 	"github.com/ratebudget/ratebudget/coordinator"
 )
@@ -128,9 +130,31 @@ func check(ctx context.Context, a *app, args []string) error {
 		if err != nil {
 			return err
 		}
-		c.Budgets = append(c.Budgets, change)
+		c.Budgets, c.Warnings = append(c.Budgets, change), append(c.Warnings, slips(budget)...)
+	}
+	stored, err := a.fleet.Budgets(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range stored {
+		if _, err := a.fleet.Budget(name).Status(ctx, coordinator.Query{}); errors.Is(err, coordinator.ErrUnavailable) {
+			return err
+		}
 	}
 	return a.print(c, c.draw)
+}
+
+// slips are what is valid in a budget, but often not meant.
+func slips(budget config.Budget) (warnings []string) {
+	for _, limit := range budget.Limits {
+		if limit.Unit != bucket.Requests && !strings.HasSuffix(limit.Unit, tokens) {
+			warnings = append(warnings, fmt.Sprintf("%s: %q counts only calls that give a cost in %s", budget.Name, limit, limit.Unit))
+		}
+	}
+	if budget.URL != nil && strings.HasSuffix(strings.TrimSuffix(budget.URL.Path, "/"), "/v1") {
+		warnings = append(warnings, fmt.Sprintf("%s: its url ends in /v1, so clients must leave that off their base URL", budget.Name))
+	}
+	return warnings
 }
 
 func (c checked) draw(s *screen) {

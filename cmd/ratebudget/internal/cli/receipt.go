@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/coordinator"
 )
 
@@ -29,6 +31,7 @@ func (p place) where() cell {
 type receipt struct {
 	place
 	*figures
+	limits []coordinator.LimitStatus
 }
 
 type figures struct {
@@ -41,7 +44,17 @@ type figures struct {
 }
 
 func receiptOf(s coordinator.Status) receipt {
-	return receipt{placeOf(s), &figures{s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}}
+	return receipt{placeOf(s), &figures{s.Tier, s.Pct, s.Requests, s.Limit, s.Backoff, s.PausedUntil}, s.Limits}
+}
+
+// warnUnpriced names a limit that a call got past by giving no cost in its unit.
+func (a *app) warnUnpriced(r receipt, call callFlags) {
+	for _, l := range r.limits {
+		if _, priced := call.cost[l.Unit]; !priced && l.Unit != bucket.Requests && l.Source != coordinator.FromHeaders {
+			a.errs.lines(fmt.Sprintf("ratebudget: nothing was counted against %s: give --cost %s=N", l.Limit, l.Unit))
+			return
+		}
+	}
 }
 
 // receipt reads the budget that a command has just changed. Failing to is only a

@@ -26,7 +26,7 @@ budget stands. After a pause, it also starts the backoff from the beginning agai
   ratebudget record -b anthropic -w nightly --cost input_tokens=2500,output_tokens=500`,
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && args[0] != "" { // a script may quote a variable that is unset
+			if len(args) == 1 && args[0] != "" && args[0] != "null" { // an unset variable, or jq finding no usage
 				if err := addTokens(&call, args[0]); err != nil {
 					return err
 				}
@@ -78,6 +78,7 @@ func record(ctx context.Context, a *app, call callFlags) error {
 		return err
 	}
 	r := a.receipt(ctx, b, call.query())
+	a.warnUnpriced(r, call)
 	cost := bucket.Cost{bucket.Requests: 1}
 	maps.Copy(cost, call.cost)
 	return a.print(struct {

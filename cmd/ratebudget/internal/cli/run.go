@@ -67,7 +67,9 @@ func run(ctx context.Context, a *app, call callFlags, args []string) error {
 		return err
 	}
 	code := supervise(child, signals)
-	if err := permit.Done(ctx, nil); err != nil {
+	if code != 0 {
+		permit.Release(ctx)
+	} else if err := permit.Done(ctx, nil); err != nil {
 		a.errs.lines("ratebudget: ending the permit: " + explain(err))
 	}
 	return code

@@ -47,11 +47,11 @@ func (a *app) choose(ctx context.Context) (target, error) {
 	plan, planned, err := config.Plan()
 	name := a.named()
 	switch {
-	case name != "" && (!planned || name != plan.Name):
+	case name != "" && (name != plan.Name || !planned && !a.bare()):
 		return a.fromFile(name), nil
 	case err != nil:
 		return target{}, err
-	case planned:
+	case planned || name != "":
 		return planTarget(plan), nil
 	case len(a.config.Budgets) == 1:
 		return a.fromFile(a.config.Budgets[0].Name), nil

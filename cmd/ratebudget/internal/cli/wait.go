@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,10 +55,9 @@ func wait(ctx context.Context, a *app, call callFlags) error {
 		return err
 	}
 	waited := time.Since(start)
-	if err := permit.Done(ctx, nil); err != nil {
-		return err
-	}
+	permit.Release(ctx) // the call is yet to be made; observe or record says how it went
 	r := a.receipt(ctx, b, call.query())
+	a.warnUnpriced(r, call)
 	return a.print(struct {
 		receipt
 		Granted  bool  `json:"granted"`
@@ -66,10 +67,6 @@ func wait(ctx context.Context, a *app, call callFlags) error {
 
 // acquire waits for a permit, with a countdown if a person is watching.
 func (a *app) acquire(ctx context.Context, b *coordinator.Budget, call callFlags) (*coordinator.Permit, error) {
-	if call.maxWait == noWait {
-		call.maxWait = 0
-		return b.TryAcquire(ctx, call.request())
-	}
 	if a.errs.terminal {
 		var drawing sync.WaitGroup
 		defer drawing.Wait()
@@ -77,11 +74,51 @@ func (a *app) acquire(ctx context.Context, b *coordinator.Budget, call callFlags
 		defer granted()
 		drawing.Go(func() { countdown(ctx, a.errs, b, call.query()) })
 	}
-	permit, err := b.Acquire(ctx, call.request())
+	if err := awaitScopes(ctx, b, &call); err != nil {
+		return nil, err
+	}
+	take := b.Acquire
+	if call.maxWait == noWait {
+		take, call.maxWait = b.TryAcquire, 0
+	}
+	permit, err := take(ctx, call.request())
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	return permit, nil
+}
+
+// awaitScopes sits out the pauses of models and keys that a call has not ruled
+// out by naming its own, as gate would. It takes that time off the call's wait.
+func awaitScopes(ctx context.Context, b *coordinator.Budget, call *callFlags) error {
+	q := call.query()
+	for start, waited := time.Now(), false; ; waited = true {
+		s, err := b.Status(ctx, q)
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		i := slices.IndexFunc(s.Pauses, func(p coordinator.PauseStatus) bool {
+			return (p.Model != "" && q.Model == "" || p.Key != "" && q.Key == "") && p.Until.After(s.Time)
+		})
+		if i < 0 {
+			if waited && call.maxWait != 0 {
+				call.maxWait = max(call.maxWait-time.Since(start), noWait)
+			}
+			return nil
+		}
+		p, left := s.Pauses[i], s.Pauses[i].Until.Sub(s.Time)
+		if left > cmp.Or(call.maxWait, s.MaxWait)-time.Since(start) || p.ProbeAt.Equal(p.Until) {
+			return &coordinator.WaitError{
+				Budget: b.Name(), Err: coordinator.ErrPaused, RetryAfter: left, RetryAt: time.Now().Add(left),
+				Reason: fmt.Sprintf("a model or key is paused (%s); if it is not this call's, name yours with --model and --key", p.Kind),
+			}
+		}
+		select {
+		case <-time.After(min(left, time.Second) + rand.N(100*time.Millisecond)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // countdown keeps one line up to date until ctx ends, and then wipes it.

@@ -63,7 +63,7 @@ func (s *server) newUpstream(b config.Budget, m *monitor) *upstream {
 	logger := s.log.With(zap.String("budget", b.Name))
 	errorLog, _ := zap.NewStdLogAt(logger, zap.WarnLevel) // the level is valid
 	return &upstream{
-		url: b.URL, base: b.URL.EscapedPath(), gitHub: cmp.Or(b.Preset, b.Name) == "github",
+		url: b.URL, base: b.URL.EscapedPath(), gitHub: strings.EqualFold(cmp.Or(b.Preset, b.Name), "github"),
 		transport: m.budget.Transport(s.outbound), monitor: m, waits: s.metrics.waits.WithLabelValues(b.Name),
 		log: logger, errorLog: errorLog,
 	}
