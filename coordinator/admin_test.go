@@ -115,8 +115,8 @@ func TestAHistoryIsImportedOnceAtItsOwnTimes(t *testing.T) {
 		b := w.declare(limited("10 requests/h"))
 		w.take(b, one)
 		history := coordinator.History{IDs: []string{"file"}, PausedUntil: time.Now().Add(30 * sec)}
-		for _, age := range []time.Duration{10, 120, 59, 30} {
-			history.Calls = append(history.Calls, coordinator.PastCall{At: time.Now().Add(-age * time.Minute)})
+		for _, age := range []time.Duration{10 * time.Minute, 2 * time.Hour, 59 * time.Minute, 30 * time.Minute} {
+			history.Calls = append(history.Calls, coordinator.PastCall{At: time.Now().Add(-age)})
 		}
 		for _, first := range []bool{true, false} {
 			imported, err := b.Import(t.Context(), history)
@@ -147,7 +147,8 @@ func TestTheLogHasDecisionsAndChangesWithTheirAuthors(t *testing.T) {
 		fleet := w.fleet(2, limited("10 requests/s"))
 		followed := make(chan coordinator.Event, 1)
 		go func() {
-			for event := range fleet[1].Follow(t.Context(), "") {
+			for event, err := range fleet[1].Follow(t.Context(), "") {
+				is(t, "error", err, nil)
 				followed <- event
 				return
 			}

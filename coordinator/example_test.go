@@ -95,7 +95,10 @@ func ExampleBudget_Log() {
 	defer stop()
 	_, _ = budget.Pause(ctx, 5*time.Minute)
 
-	for event := range budget.Log(ctx) {
+	for event, err := range budget.Log(ctx) {
+		if err != nil {
+			fmt.Println(err)
+		}
 		fmt.Printf("%s by %s: %s\n", event.Kind, event.By, event.Reason)
 		break
 	}

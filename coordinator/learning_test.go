@@ -119,7 +119,7 @@ func TestALateAnswerAddsNoCapacity(t *testing.T) {
 		time.Sleep(sec)
 		late.Observe(t.Context(), window("50", "40", "29"))
 		time.Sleep(ms)
-		within(t, "come back in", w.refused(b, one, coordinator.ErrLimited).RetryAfter, 28*sec, 31*sec)
+		within(t, "come back in", w.refused(b, one, coordinator.ErrLimited), 28*sec, 31*sec)
 
 		learned := w.status(b).Limits[1]
 		is(t, "learned limit", fmt.Sprint(learned.Source, " ", learned.Used, "/", learned.Amount), "headers 50/50")
@@ -147,7 +147,7 @@ func TestLearnedLimitsArePerModelAndTakeRefunds(t *testing.T) {
 		w.take(b, ask("a")).Observe(t.Context(), quota)
 		time.Sleep(sec)
 		permit := w.take(b, ask("a"))
-		within(t, "come back in", w.refused(b, ask("a"), coordinator.ErrLimited).RetryAfter, 6*sec, 7*sec)
+		within(t, "come back in", w.refused(b, ask("a"), coordinator.ErrLimited), 6*sec, 7*sec)
 		w.take(b, ask("b"))
 		must(t, permit.Done(t.Context(), bucket.Cost{"tokens": 950}))
 		w.take(b, ask("a"))

@@ -108,7 +108,7 @@ func TestACalendarLimitStartsAgainAtItsLocalTime(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		b := w.declare(limited("2 requests/day resets 16:01 America/Los_Angeles")) // fake time starts at 16:00 there
 		permit := w.take(b, coordinator.Request{Cost: bucket.Cost{"requests": 2}})
-		is(t, "come back in", w.refused(b, one, coordinator.ErrLimited).RetryAfter, time.Minute)
+		is(t, "come back in", w.refused(b, one, coordinator.ErrLimited), time.Minute)
 		w.take(b, one)
 		is(t, "granted at", w.now(), time.Minute)
 		permit.Cancel(t.Context())
@@ -280,7 +280,7 @@ func TestARollingLimitKeepsItsCountWhenItsPeriodChanges(t *testing.T) {
 		must(t, err)
 		is(t, "previewed use", fmt.Sprint(status.Limits[0].Used, status.Limits[1].Used), "70 70")
 		b = w.declare(longer)
-		within(t, "come back in", w.refused(b, tokens(31), coordinator.ErrLimited).RetryAfter, 2*time.Minute, 122*sec)
+		within(t, "come back in", w.refused(b, tokens(31), coordinator.ErrLimited), 2*time.Minute, 122*sec)
 	})
 }
 

@@ -81,7 +81,7 @@ func TestAnOutageKeepsPausesRemaindersAndLeases(t *testing.T) {
 
 		w.link.down.Store(false)
 		time.Sleep(5 * sec)
-		within(t, "pause told to the fleet", w.refused(w.instance().Budget("api"), one, coordinator.ErrPaused).RetryAfter, 15*sec, 17*sec)
+		within(t, "pause told to the fleet", w.refused(w.instance().Budget("api"), one, coordinator.ErrPaused), 15*sec, 17*sec)
 		time.Sleep(20 * sec)
 		w.take(b, one)
 		w.link.down.Store(true)
@@ -135,7 +135,7 @@ func TestInstancesRestoreWhatTheStoreLost(t *testing.T) {
 
 				status := w.status(restarted)
 				is(t, "limit and use", fmt.Sprint(status.Limits[0].Limit, " ", status.Limits[0].Used), "90 tokens/h 70")
-				within(t, "come back in", w.refused(restarted, one, coordinator.ErrPaused).RetryAfter, 44*sec, 47*sec)
+				within(t, "come back in", w.refused(restarted, one, coordinator.ErrPaused), 44*sec, 47*sec)
 			})
 		})
 	}

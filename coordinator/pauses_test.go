@@ -52,7 +52,7 @@ func TestInstancesResumeAtTheirOwnTimes(t *testing.T) {
 		w.observe(fleet[0], one, retryAfter("10"))
 		times := map[time.Duration]bool{}
 		for _, b := range fleet {
-			after := w.refused(b, one, coordinator.ErrPaused).RetryAfter
+			after := w.refused(b, one, coordinator.ErrPaused)
 			within(t, "come back in", after, 10*sec, 11*sec+5*ms)
 			times[after] = true
 		}

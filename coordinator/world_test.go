@@ -196,8 +196,8 @@ func (w *world) status(b *coordinator.Budget) coordinator.Status {
 	return status
 }
 
-// refused checks that a request fails at once, for the given reason.
-func (w *world) refused(b *coordinator.Budget, r coordinator.Request, why error) *coordinator.WaitError {
+// refused checks that a request fails at once, for the given reason, and returns when to come back.
+func (w *world) refused(b *coordinator.Budget, r coordinator.Request, why error) time.Duration {
 	w.t.Helper()
 	before := w.now()
 	_, err := b.TryAcquire(w.t.Context(), r)
@@ -205,7 +205,7 @@ func (w *world) refused(b *coordinator.Budget, r coordinator.Request, why error)
 	if !ok || !errors.Is(err, why) || w.now() != before {
 		w.t.Fatalf("after %v got %v, want %v at once", w.now()-before, err, why)
 	}
-	return refusal
+	return refusal.RetryAfter
 }
 
 func must(t *testing.T, err error) {
