@@ -14,7 +14,7 @@ import (
 
 // Bounds on one call, so that no script runs long.
 const (
-	mostLanes = 16
+	mostLanes = 12
 	mostTurns = 32
 	mostBatch = 4096
 )

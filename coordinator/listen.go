@@ -1,7 +1,10 @@
 package coordinator
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,34 +57,60 @@ func (l *listener) find(id int64) (*Budget, *lane) {
 func (c *Coordinator) listen() {
 	c.listener.started.Do(func() {
 		go func() { // Close need not wait for a dial
-			subscription := c.rdb.Subscribe(c.life, store.WakeChannel(c.id), store.ChangedChannel)
-			defer func() { _ = subscription.Close() }()
-			messages := subscription.ChannelWithSubscriptions()
-			for {
-				select {
-				case <-c.closing:
+			for delay := 100 * time.Millisecond; ; delay = min(2*delay, 4*time.Second) {
+				began := c.now()
+				if c.subscribe(); c.listener.hearing.Swap(false) {
+					c.changed() // lanes must not sleep on timers that count on a message
+				}
+				if c.now()-began > quiet {
+					delay = 100 * time.Millisecond
+				}
+				if !c.sleep(delay/2 + rand.N(delay/2)) {
 					return
-				case message, open := <-messages:
-					if !open {
-						return
-					}
-					c.hear(message)
 				}
 			}
 		}()
 	})
 }
 
+// quiet is how long a subscription may be silent before it is pinged, and then dropped.
+const quiet = 5 * time.Second
+
+// subscribe hears messages until the connection fails. go-redis's own loop would
+// hide that, and reconnect ten times a second.
+func (c *Coordinator) subscribe() {
+	subscription := c.rdb.Subscribe(c.life, store.WakeChannel(c.id), store.ChangedChannel)
+	defer subscription.Close()
+	defer context.AfterFunc(c.life, func() { _ = subscription.Close() })()
+	for pinged := false; ; {
+		message, err := subscription.ReceiveTimeout(c.life, quiet)
+		switch {
+		case err == nil:
+			pinged = false
+			c.hear(message)
+		case pinged || !os.IsTimeout(err) || subscription.Ping(c.life) != nil:
+			return
+		default:
+			pinged = true
+		}
+	}
+}
+
+func (c *Coordinator) changed() {
+	for _, b := range c.all() {
+		b.changed()
+	}
+}
+
 func (c *Coordinator) hear(message any) {
-	c.listener.hearing.Store(true)
 	switch m := message.(type) {
 	case *redis.Subscription: // whatever was said before it is lost
 		if m.Channel == store.ChangedChannel {
-			for _, b := range c.all() {
-				b.changed()
-			}
+			c.listener.hearing.Store(true)
+			c.changed()
 		}
 	case *redis.Message:
+		c.listener.hearing.Store(true)
 		var id, wait int64
 		if m.Channel == store.ChangedChannel {
 			if b := c.known(store.ChangedBudget(m.Payload)); b != nil {
