@@ -129,9 +129,12 @@ func Load(opts Options) (*Config, error) {
 	return c, nil
 }
 
-// Defaults are the budgets that serve offers when there is no file. They have no
-// limits, and so learn them.
-func Defaults() []Budget {
+// Served gives the budgets that serve offers: the file's or, with no file,
+// openai, anthropic and github, which have no limits and so learn them.
+func (c *Config) Served() []Budget {
+	if c.File != "" || len(c.Budgets) > 0 {
+		return c.Budgets
+	}
 	var budgets []Budget
 	for _, name := range []string{"openai", "anthropic", "github"} {
 		budgets = append(budgets, Budget{Spec: coordinator.Spec{Name: name}, URL: presetURL(name)})

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,7 +72,7 @@ func TestEverySettingIsReadAsWritten(t *testing.T) {
 		AllowedHosts: []string{"ratebudget.internal"}, LogLevel: zapcore.WarnLevel,
 		Budgets: []Budget{{
 			Spec: coordinator.Spec{Name: "openai", Limits: bucket.MustParse("500 rpm", "200k tpm per model")},
-			URL:  Defaults()[0].URL,
+			URL:  new(Config).Served()[0].URL,
 		}, {
 			Spec: coordinator.Spec{
 				Name: "4.10", Preset: "anthropic", Limits: bucket.MustParse("20 concurrent"), Headroom: new(0.2),
@@ -241,14 +242,14 @@ func TestOnlyLoopbackIsServedWithoutAToken(t *testing.T) {
 }
 
 func TestDefaultsAreValidAndHaveUpstreams(t *testing.T) {
-	for _, b := range Defaults() {
+	for _, b := range new(Config).Served() {
 		if err := b.Validate(); err != nil || b.URL == nil || !strings.Contains(b.URL.Host, b.Name) {
 			t.Errorf("%s: URL %v, %v", b.Name, b.URL, err)
 		}
 	}
 }
 
-func TestTheManualListsEverySettingAndItsExampleLoads(t *testing.T) {
+func TestTheManualListsEverySetting(t *testing.T) {
 	data, err := os.ReadFile("../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
@@ -259,9 +260,26 @@ func TestTheManualListsEverySettingAndItsExampleLoads(t *testing.T) {
 			t.Errorf("%s is not in the manual", set.name)
 		}
 	}
-	_, example, _ := strings.Cut(manual, "```yaml")
-	example, _, _ = strings.Cut(example, "```")
-	if c := mustLoad(t, Options{File: write(t, filepath.Join(isolate(t), "c.yaml"), example)}); len(c.Budgets) == 0 {
-		t.Error("the example has no budgets")
+}
+
+func TestEveryConfigurationInTheManualLoads(t *testing.T) {
+	top, _ := filepath.Glob("../*.md") // the patterns are valid
+	docs, _ := filepath.Glob("../docs/*.md")
+	examples := 0
+	for _, name := range append(top, docs...) {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, block := range regexp.MustCompile("(?s)```ya?ml\\s(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			examples++
+			c, err := Load(Options{File: write(t, filepath.Join(isolate(t), "c.yaml"), block[1])})
+			if err != nil || len(c.Budgets) == 0 {
+				t.Errorf("%s: this example gives no budgets: %v\n%s", name, err, block[1])
+			}
+		}
+	}
+	if examples == 0 {
+		t.Error("no example was found")
 	}
 }

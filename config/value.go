@@ -37,7 +37,7 @@ func convert(_, to reflect.Type, value any) (any, error) {
 	case time.Duration:
 		return parseDuration(text)
 	case *float64: // headroom is the only one
-		return parsePercent(text)
+		return ParseHeadroom(text)
 	case float64:
 		return parsePositive(text)
 	case int, int64:
@@ -90,7 +90,9 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, err
 }
 
-func parsePercent(text string) (float64, error) {
+// ParseHeadroom reads "5%" as the fraction 0.05. A bare number other than 0 is
+// refused, since it could mean either.
+func ParseHeadroom(text string) (float64, error) {
 	number, marked := strings.CutSuffix(text, "%")
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	if inRange := percent >= 0 && percent < 100; err != nil || !inRange || !marked && percent != 0 {

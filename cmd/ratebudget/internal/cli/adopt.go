@@ -28,22 +28,30 @@ func (a *app) adopt(ctx context.Context, t target) (*coordinator.Budget, error) 
 	if imported, err := b.Import(ctx, history(state)); !imported || err != nil {
 		return b, err
 	}
-	a.errs.lines(fmt.Sprintf("ratebudget: imported %s from %s into %s on %s",
-		count(len(state.Requests), "request"), state.Path, t.name, a.config.Store()))
+	a.warnf("imported %s from %s into %s on %s",
+		count(len(state.Requests), "request"), state.Path, t.name, a.config.Store())
 	if state.Provider != "" && state.Provider+"-"+state.Plan != t.name {
-		a.errs.lines("ratebudget: that file names another plan; if it is the right one, set RATE_LIMIT_PROVIDER and RATE_LIMIT_PLAN")
-		return b, nil
-	} else if state.EstimatedLimit == 0 {
+		a.warnf("that file names another plan; if it is the right one, set RATE_LIMIT_PROVIDER and RATE_LIMIT_PLAN")
 		return b, nil
 	}
-	// The script kept its set-limit in the file. One host's file may lower the fleet's limit, never raise it.
+	return b, a.adoptLimit(ctx, b, state.EstimatedLimit)
+}
+
+// adoptLimit takes over the script's own set-limit, if it had one. One host's
+// file may lower the fleet's limit, never raise it.
+func (a *app) adoptLimit(ctx context.Context, b *coordinator.Budget, limit int64) error {
+	if limit == 0 {
+		return nil
+	}
 	s, err := b.Status(ctx, coordinator.Query{})
-	if err == nil && state.EstimatedLimit < s.Limit {
-		_, err = b.SetRequests(coordinator.WithAuthor(ctx, "", "imported"), state.EstimatedLimit)
-	} else if err == nil && state.EstimatedLimit > s.Limit {
-		a.errs.lines(fmt.Sprintf("ratebudget: its higher limit was not taken over; for that, run: ratebudget set-limit %d", state.EstimatedLimit))
+	switch {
+	case err != nil:
+	case limit < s.Limit:
+		_, err = b.SetRequests(coordinator.WithAuthor(ctx, "", "imported"), limit)
+	case limit > s.Limit:
+		a.warnf("its higher limit was not taken over; for that, run: ratebudget set-limit %d", limit)
 	}
-	return b, err
+	return err
 }
 
 // history identifies a file by its place, in case it grows, and by its content, in case it is copied.

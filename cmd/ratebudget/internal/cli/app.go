@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -57,7 +60,7 @@ func (a *app) close() {
 		return
 	}
 	if err := a.closeStore(); err != nil {
-		a.errs.lines("ratebudget: closing the store: " + explain(err))
+		a.warnf("closing the store: %s", explain(err))
 	}
 }
 
@@ -87,6 +90,11 @@ func (a *app) printLine(result any, draw func(*screen)) error {
 	return nil
 }
 
+// warnf writes to standard error, under the program's name.
+func (a *app) warnf(format string, args ...any) {
+	a.errs.lines("ratebudget: " + fmt.Sprintf(format, args...))
+}
+
 // withReason adds --reason to a command that changes a budget.
 func withReason(cmd *cobra.Command) *cobra.Command {
 	reason := cmd.Flags().String("reason", "", "why, as `text` for the status and the log")
@@ -99,4 +107,15 @@ func withReason(cmd *cobra.Command) *cobra.Command {
 func (a *app) completeBudget(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	targets, _ := a.all(context.Background()) // a shell has nowhere to show the error
 	return names(targets), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) canAsk() bool { return isTerminal(a.stdin) && a.errs.terminal }
+
+func (a *app) confirm(question string) error {
+	fmt.Fprint(a.errs, clean(question)+"? [y/N] ")
+	answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of the input is a no
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
 }

@@ -34,7 +34,7 @@ func (a *app) execute(args []string) int {
 		return int(code)
 	}
 	message := explain(err)
-	a.errs.lines("ratebudget: " + message)
+	a.warnf("%s", message)
 	// A wrong flag before "gate" can swallow the word, and the script must still stop.
 	if cmd.Name() == "gate" || cmd == root && slices.Contains(args, "gate") {
 		return closeGate(a, message)

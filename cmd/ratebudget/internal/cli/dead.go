@@ -215,7 +215,7 @@ func (a *app) eachLetter(ctx context.Context, ids []string, all bool, do func(co
 		case ctx.Err() != nil, exitCode(err) != exitUsage, errors.Is(err, errOutput):
 			return done, cmp.Or(context.Cause(ctx), err)
 		default:
-			a.errs.lines(fmt.Sprintf("ratebudget: %s: %s", id, explain(err)))
+			a.warnf("%s: %s", id, explain(err))
 			if failed = cmp.Or[error](failed, exitStatus(exitTryLater)); unknown || errors.Is(err, coordinator.ErrInvalid) {
 				failed = exitStatus(exitUsage)
 			}

@@ -127,7 +127,7 @@ func follow(ctx context.Context, a *app, o logOptions, b *coordinator.Budget, af
 	failing := false
 	for e, err := range b.Follow(ctx, after) {
 		if err != nil && !failing {
-			a.errs.lines("ratebudget: " + explain(err))
+			a.warnf("%s", explain(err))
 		}
 		if failing = err != nil; failing || !o.wants(e) {
 			continue

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/ratebudget/ratebudget/bucket"
@@ -51,7 +50,7 @@ func receiptOf(s coordinator.Status) receipt {
 func (a *app) warnUnpriced(r receipt, call callFlags) {
 	for _, l := range r.limits {
 		if _, priced := call.cost[l.Unit]; !priced && l.Unit != bucket.Requests && l.Source != coordinator.FromHeaders {
-			a.errs.lines(fmt.Sprintf("ratebudget: nothing was counted against %s: give --cost %s=N", l.Limit, l.Unit))
+			a.warnf("nothing was counted against %s: give --cost %s=N", l.Limit, l.Unit)
 			return
 		}
 	}
@@ -62,7 +61,7 @@ func (a *app) warnUnpriced(r receipt, call callFlags) {
 func (a *app) receipt(ctx context.Context, b *coordinator.Budget, q coordinator.Query) receipt {
 	s, err := b.Status(ctx, q)
 	if err != nil {
-		a.errs.lines("ratebudget: done, but reading the budget back failed: " + explain(err))
+		a.warnf("done, but reading the budget back failed: %s", explain(err))
 		return receipt{place: place{Budget: b.Name(), Store: a.config.Store()}}
 	}
 	s.Store = a.config.Store()

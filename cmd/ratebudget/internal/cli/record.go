@@ -20,7 +20,8 @@ func newRecord(a *app) *cobra.Command {
 		Use:   "record [tokens]",
 		Short: "Count one request that has already happened",
 		Long: `Count one request that has already happened, even past the limit, and print how the
-budget stands. After a pause, it also starts the backoff from the beginning again.`,
+budget stands. It counts as a success: after a pause it starts the backoff from the
+beginning again, and once a probe is due it reopens a stopped budget.`,
 		Example: `  ratebudget record
   ratebudget record 3000
   ratebudget record -b anthropic -w nightly --cost input_tokens=2500,output_tokens=500`,

@@ -100,7 +100,7 @@ func replay(ctx context.Context, a *app, o replayOptions) error {
 
 // upstream never comes from the store, whose writers must not redirect a key.
 func (a *app) upstream(t target) *url.URL {
-	for _, b := range proxied(a.config) {
+	for _, b := range a.config.Served() {
 		if b.Name == t.name {
 			return b.URL
 		}

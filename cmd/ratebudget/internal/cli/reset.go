@@ -1,11 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -88,15 +84,4 @@ func remove(ctx context.Context, a *app, yes bool) error {
 	}{placeOf(s), true}, func(out *screen) {
 		out.line(plain.of("Deleted"), bold.of(s.Budget), placeOf(s).where())
 	})
-}
-
-func (a *app) canAsk() bool { return isTerminal(a.stdin) && a.errs.terminal }
-
-func (a *app) confirm(question string) error {
-	fmt.Fprint(a.errs, clean(question)+"? [y/N] ")
-	answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of the input is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed")
-	}
-	return nil
 }

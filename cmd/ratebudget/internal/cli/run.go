@@ -19,7 +19,8 @@ func newRun(a *app) *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Wait in line, then hold a permit while a command runs",
 		Long: `Wait as "wait" does, then run a command and hold the permit until it ends. The command
-gets the input, the output and the signals, and its exit code is passed on.
+gets the input, the output and the signals, and its exit code is passed on. Only an exit
+code of 0 counts as a success, which can reopen a stopped budget.
 
 If there will be no room in time, the command is not run and the exit code is 75.`,
 		Example: `  ratebudget run -- ./summarise.sh inbox
@@ -70,7 +71,7 @@ func run(ctx context.Context, a *app, call callFlags, args []string) error {
 	if code != 0 {
 		permit.Release(ctx)
 	} else if err := permit.Done(ctx, nil); err != nil {
-		a.errs.lines("ratebudget: ending the permit: " + explain(err))
+		a.warnf("ending the permit: %s", explain(err))
 	}
 	return code
 }

@@ -82,18 +82,10 @@ func (c cleaned) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// proxied lists the budgets whose upstreams this host knows.
-func proxied(c *config.Config) []config.Budget {
-	if c.File == "" {
-		return config.Defaults()
-	}
-	return c.Budgets
-}
-
 func drawWelcome(s *screen, c *config.Config, url string) {
 	s.line(bold.of("ratebudget"), plain.of("is serving at"), green.of(url), dim.of("on "+c.Store()))
 	var rows [][]cell
-	for _, b := range proxied(c) {
+	for _, b := range c.Served() {
 		if b.URL != nil {
 			rows = append(rows, []cell{bold.of(b.Name), plain.of(b.URL.Host), plain.of(baseURL(b, url))})
 		}

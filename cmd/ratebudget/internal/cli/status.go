@@ -120,7 +120,7 @@ func (a *app) watch(ctx context.Context, read view) error {
 		case !a.wantsJSON():
 			a.out.redraw(draw)
 		case err != nil:
-			a.errs.lines("ratebudget: " + explain(err))
+			a.warnf("%s", explain(err))
 		default:
 			if err := a.out.json(result, ""); err != nil {
 				return err

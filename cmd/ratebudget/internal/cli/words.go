@@ -77,3 +77,5 @@ func tierStyle(tier coordinator.Tier) style {
 	}
 	return red
 }
+
+func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }

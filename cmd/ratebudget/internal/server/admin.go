@@ -5,11 +5,10 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ratebudget/ratebudget/bucket"
+	"github.com/ratebudget/ratebudget/config"
 	"github.com/ratebudget/ratebudget/coordinator"
 )
 
@@ -49,7 +48,7 @@ func (in specBody) spec(name string) (spec coordinator.Spec, err error) {
 	spec = in.Spec
 	spec.Name = name
 	var errs [5]error
-	spec.Headroom, errs[0] = in.Headroom.fraction("headroom")
+	spec.Headroom, errs[0] = in.Headroom.headroom()
 	spec.MaxWait, errs[1] = in.MaxWait.duration("max_wait")
 	spec.MaxHold, errs[2] = in.MaxHold.duration("max_hold")
 	spec.DefaultDelay, errs[3] = in.DefaultDelay.duration("default_delay")
@@ -57,17 +56,15 @@ func (in specBody) spec(name string) (spec coordinator.Spec, err error) {
 	return spec, cmp.Or(errs[:]...)
 }
 
-// fraction reads "5%". A bare number could mean either a fraction or a percentage.
-func (t text) fraction(field string) (*float64, error) {
+func (t text) headroom() (*float64, error) {
 	if t == "" {
 		return nil, nil
 	}
-	number, marked := strings.CutSuffix(string(t), "%")
-	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if err != nil || !marked && percent != 0 {
-		return nil, invalidf(`%s: write a percentage with its sign, such as "5%%"`, field)
+	fraction, err := config.ParseHeadroom(string(t))
+	if err != nil {
+		return nil, invalidf("headroom: %v", err)
 	}
-	return new(percent / 100), nil
+	return &fraction, nil
 }
 
 func (s *server) apply(r *http.Request, in specBody) (coordinator.Change, error) {

@@ -123,7 +123,7 @@ func (t text) duration(field string) (time.Duration, error) {
 	written := string(t)
 	if seconds, err := strconv.ParseFloat(written, 64); err == nil {
 		if seconds <= 0 {
-			return 0, invalidf("%s: it must be above zero; leave it out for the default", field)
+			return 0, notPositive(field)
 		}
 		written = strconv.FormatFloat(max(seconds, 0.001), 'f', 3, 64) + "s"
 	}
@@ -132,7 +132,11 @@ func (t text) duration(field string) (time.Duration, error) {
 	case err != nil:
 		return 0, invalidf("%s: %v", field, err)
 	case d == 0:
-		return text("0").duration(field)
+		return 0, notPositive(field)
 	}
 	return d, nil
+}
+
+func notPositive(field string) error {
+	return invalidf("%s: it must be above zero; leave it out for the default", field)
 }

@@ -63,11 +63,8 @@ func Run(ctx context.Context, o Options) error { return newServer(o).run(ctx, o.
 func newServer(o Options) *server {
 	s := &server{
 		config: o.Config, coord: o.Coordinator, log: cmp.Or(o.Log, zap.NewNop()), guard: newGuard(o.Config),
-		budgets: o.Config.Budgets, upstreams: map[string]*upstream{}, outbound: newOutbound(),
+		budgets: o.Config.Served(), upstreams: map[string]*upstream{}, outbound: newOutbound(),
 		drainTimeout: drainTimeout,
-	}
-	if o.Config.File == "" && len(s.budgets) == 0 {
-		s.budgets = config.Defaults()
 	}
 	s.metrics = newMetrics(s)
 	return s
