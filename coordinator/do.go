@@ -57,7 +57,7 @@ func (b *Budget) persist(ctx context.Context, r *Request, work func(context.Cont
 		}
 		p, err = p.retry(ctx, d)
 	}
-	return attempts, reasonOf(err) != nil || errors.Is(err, context.DeadlineExceeded), err
+	return attempts, refusalKindOf(err) != nil || errors.Is(err, context.DeadlineExceeded), err
 }
 
 // perform runs work once and ends the permit, even if it panics.

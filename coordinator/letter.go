@@ -53,6 +53,7 @@ type LetterError struct {
 	Err error
 }
 
+// Error gives the cause and the id.
 func (e *LetterError) Error() string { return fmt.Sprintf("%v; stored as dead letter %s", e.Err, e.ID) }
 
 // Unwrap returns Err.

@@ -69,7 +69,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := t.begin(req)
 	defer x.body.release()
 	resp, err := x.run()
-	if reasonOf(err) != nil {
+	if refusalKindOf(err) != nil {
 		resp, err = x.giveUp(resp, err)
 	}
 	if err != nil {

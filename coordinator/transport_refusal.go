@@ -44,8 +44,8 @@ var refusalKinds = [...]refusalKind{
 	{"unavailable", ErrUnavailable, true},
 }
 
-// reasonOf returns the kind of refusal that err is, if it is one.
-func reasonOf(err error) *refusalKind {
+// refusalKindOf returns the kind of refusal that err is, if it is one.
+func refusalKindOf(err error) *refusalKind {
 	for i := 0; err != nil && i < len(refusalKinds); i++ {
 		if errors.Is(err, refusalKinds[i].err) {
 			return &refusalKinds[i]
@@ -66,7 +66,7 @@ func (b *Budget) throttled(d decision.Decision) error {
 // giveUp words a refusal as a response: the upstream's own if there is one. It
 // stores the request if the budget keeps dead letters.
 func (x *trip) giveUp(resp *http.Response, cause error) (*http.Response, error) {
-	ctx, v, kind := x.in.Context(), x.budget.view.Load(), reasonOf(cause)
+	ctx, v, kind := x.in.Context(), x.budget.view.Load(), refusalKindOf(cause)
 	err := cause
 	if v != nil && v.DeadLetters && !kind.passing && !cancelled(ctx) {
 		err = x.bury(ctx, v, cause)

@@ -88,23 +88,25 @@ func largestNumber(lines []string) (largest float64, found bool) {
 	return largest, found
 }
 
-var retryPhrase = pattern(`(?:(?:try again|retry|retrying|resets?|replenished|available(?: again)?) (?:in|after)|wait(?: for)?|break for):? (?:about |at least |~)?((?:\d|one |an? ).{0,60})`)
-
-// spelled turns "one minute" and "00:00:42" into what parseSpan reads.
-func spelled(text string) string {
-	return clockSpan().ReplaceAllString(leadingOne().ReplaceAllString(text, "1 "), "${1}h ${2}m ${3}s")
-}
-
-var leadingOne, clockSpan = pattern(`^(?:one|an?) `), pattern(`^(\d+):(\d\d):(\d\d)`)
+var (
+	retryPhrase = pattern(`(?:(?:try again|retry|retrying|resets?|replenished|available(?: again)?) (?:in|after)|wait(?: for)?|break for):? (?:about |at least |~)?((?:\d|one |an? ).{0,60})`)
+	leadingOne  = pattern(`^(?:one|an?) `)
+	clockSpan   = pattern(`^(\d+):(\d\d):(\d\d)`)
+)
 
 // messageHint reads wording such as "try again in 6.379s".
 func messageHint(message string) hint {
 	if match := retryPhrase().FindStringSubmatch(message); match != nil {
-		if d, ok := parseSpan(spelled(match[1])); ok && match[1] != "0" {
+		if d, ok := parseSpan(inFigures(match[1])); ok && match[1] != "0" {
 			return exactly(d, sourceBody)
 		}
 	}
 	return hint{}
+}
+
+// inFigures turns "one minute" and "00:00:42" into what parseSpan reads.
+func inFigures(text string) string {
+	return clockSpan().ReplaceAllString(leadingOne().ReplaceAllString(text, "1 "), "${1}h ${2}m ${3}s")
 }
 
 // resetHint gives the latest reset among the meters that match.

@@ -28,9 +28,9 @@ var (
 )
 
 // Read reads a response as people have it: the output of curl -i, of which the
-// last response counts; a JSON object of status, headers and body; or,
-// meaning a 429, bare header lines, a JSON object of
-// headers, or nothing. It stops after 256 KiB of headers and [MaxBody] of body.
+// last response counts; a JSON object of status, headers and body; or, meaning a
+// 429, bare header lines, a JSON object of headers, or nothing. It stops after
+// 256 KiB of headers and [MaxBody] of body.
 //
 // For unreadable input it returns a bare 429, which leads to the default
 // backoff, together with an error that says why and quotes none of the input.
@@ -145,8 +145,9 @@ func parseObject(text string) (r Response, body string, err error) {
 	if !json.Valid([]byte(text)) {
 		return r, "", errors.New("the input starts like a JSON object of headers, but is not valid JSON")
 	}
-	headers := gjson.Parse(text)
-	if doc, status := headers, headers.Get("status").Int(); doc.Get("headers").IsObject() && status >= 100 && status <= 599 {
+	doc := gjson.Parse(text)
+	headers := doc
+	if status := doc.Get("status").Int(); doc.Get("headers").IsObject() && status >= 100 && status <= 599 {
 		r.Status, headers, body = int(status), doc.Get("headers"), doc.Get("body").String()
 	}
 	var ok bool

@@ -126,6 +126,7 @@ type StatusError struct {
 	Body   string
 }
 
+// Error gives the status and the body.
 func (e *StatusError) Error() string { return fmt.Sprintf("status %d: %s", e.Status, e.Body) }
 
 // Request is an HTTP call: a GET, or a POST of JSON if it has a body.

@@ -15,6 +15,7 @@ const (
 	TokenBucket                  // Limit per Period flows into a bucket of Depth
 )
 
+// String is the algorithm's name in tests and reports.
 func (a Algorithm) String() string {
 	return [...]string{"sliding-log", "fixed-window", "token-bucket"}[a]
 }

@@ -131,6 +131,7 @@ func (s *Server) SetOutsider(share float64) {
 	s.outsider = share
 }
 
+// ServeHTTP implements http.Handler.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
