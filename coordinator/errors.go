@@ -48,6 +48,7 @@ type WaitError struct {
 	RetryAt    time.Time
 }
 
+// Error says why, and when to come back.
 func (e *WaitError) Error() string {
 	return fmt.Sprintf("budget %s: %s; come back in %v", e.Budget, e.Reason, rounded(e.RetryAfter))
 }

@@ -135,7 +135,7 @@ func (b *Budget) changed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.wakeAll()
-	if b.waiting == 0 && b.pulse.next != 0 { // it will not ask, yet should know
+	if b.pulse.next != 0 { // a heartbeat learns of pauses, and gives up spare share
 		b.beatBy(max(b.c.now(), b.pulse.last+time.Second))
 	}
 }

@@ -132,7 +132,7 @@ func (b *Budget) load(ctx context.Context) (stored store.Stored, l layers, err e
 }
 
 // configure stores layers, and reports false if somebody else changed them first.
-func (b *Budget) configure(ctx context.Context, stored store.Stored, l layers, clear bool) (bool, error) {
+func (b *Budget) configure(ctx context.Context, stored store.Stored, l layers, forget bool) (bool, error) {
 	text, err := json.Marshal(l)
 	if err != nil {
 		return false, fault{ErrInvalid, err}
@@ -143,7 +143,7 @@ func (b *Budget) configure(ctx context.Context, stored store.Stored, l layers, c
 			return false, err
 		}
 	}
-	done, err := b.store.Configure(ctx, store.Change{Stamp: stored.Stamp, Restamp: newID(), Spec: string(text), Clear: clear})
+	done, err := b.store.Configure(ctx, store.Change{Stamp: stored.Stamp, Restamp: newID(), Spec: string(text), Clear: forget})
 	if done && !l.exists() {
 		err = b.store.Unregister(ctx)
 	}

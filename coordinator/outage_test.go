@@ -286,3 +286,15 @@ func TestAReplicaThatIsBehindIsBroughtUpToDate(t *testing.T) {
 		is(t, "used", w.status(b).Limits[0].Used, 60)
 	})
 }
+
+func TestANewcomerSoonHasAShare(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		w.fleet(3, limited("10 requests/s"))
+		time.Sleep(10 * sec)
+		b := w.declare(limited("10 requests/s"))
+		time.Sleep(2 * sec)
+		for _, instance := range w.status(b).Instances {
+			within(t, "share", instance.Share, 0.2, 0.3)
+		}
+	})
+}

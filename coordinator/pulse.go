@@ -160,6 +160,8 @@ func (b *Budget) sendBeat() {
 	switch {
 	case p.beats < 4 && !b.c.transient: // shares take a few rounds to even out
 		b.beatBy(p.last + 125*time.Millisecond<<p.beats)
+	case reply.Short:
+		b.beatBy(p.last + time.Second)
 	case beat.Granted > 0 || len(b.held) > 0:
 		b.beatSoon()
 	default:

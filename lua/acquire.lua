@@ -1,15 +1,15 @@
 -- Grants what it can to the waiters at the front of an instance's lanes, and
 -- puts the first one that must wait in line.
 --
--- call:   seed (for jitter), leaving (heads to take out of line), tab { id,
---         units } to have one opened for the first ask, and asks, one for each lane:
+-- call:   seed (for jitter), leaving (heads to take out of line), tab { id, units }
+--         to have one opened for the first ask, and asks, one for each lane:
 --         plan, flow, weight, reserve, head (its place so far), turns (its first
 --         waiters: cost, ticket, waited), more (others wait behind those), batch
 --         (all its waiters as one turn), and try (take no place).
--- answer: asks, each with granted, and marks, report and probe for the permits.
---         If a waiter remains: why (pause, stop, limit, lease, line, full or
---         next), wait, its head, shaky (rely on no message), and
---         the pause or limit that holds it up.
+-- answer: tab, if one was opened, and asks, each with granted, and marks, report
+--         and probe for the permits. If a waiter remains: why (pause, stop, limit,
+--         lease, line, full or next), wait, floor, its head, shaky (rely on no
+--         message), and the pause or limit that holds it up.
 
 --- include once
 --- include announce

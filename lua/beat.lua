@@ -4,10 +4,11 @@
 -- call:   name, share, demand (its recent use; 0 wants no share), usage, granted,
 --         throttled, flows (how many wait in each), watch (further records to
 --         send back), and goodbye with leaving, the heads of an instance that is closing.
--- answer: share, and fleet (how many instances there are).
+-- answer: share, fleet (how many instances there are), and short: beat again soon.
 
 --- include once
 --- include announce
+--- include changed
 --- include usage
 
 return once(function(instance)
@@ -38,5 +39,11 @@ return once(function(instance)
   instance.flows = call.flows
   instance.seen = now
   fleet.share = others + instance.share
-  return { share = instance.share, fleet = fleet.size }
+  -- A newcomer should not have to wait for the others' next heartbeats, unless they are very many.
+  local short = instance.share < wanted / 2 and fleet.size <= 50
+  if short and now >= (fleet.nudged or 0) + 1000 then
+    fleet.nudged = now
+    changed()
+  end
+  return { share = instance.share, fleet = fleet.size, short = short }
 end, announce)

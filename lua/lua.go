@@ -25,9 +25,8 @@ func Names() []string {
 	return names
 }
 
-// Source returns a script with its includes in place, and without its
-// comments and indentation. It panics if there is no
-// such script.
+// Source returns a script with its includes in place, and without its comments
+// and indentation. It panics if there is no such script.
 func Source(name string) string {
 	var out strings.Builder
 	expand(&out, name+".lua", map[string]bool{})

@@ -14,8 +14,9 @@
 --        of its home scope, pauses (fields), and from and to, between which its
 --        calendar windows are right.
 -- reply: { now } if the caller must load the spec again. Otherwise now, the
---        instance's record with the answer in it, and then the fields and texts
---        of the plans' records, which the caller keeps against a lost store.
+--        instance's record with the answer in it (behind, if the store lacks calls
+--        that it answered), and then the fields and texts of the plans' records,
+--        which the caller keeps against a lost store.
 local function once(operation, announce)
   local own = 'instance:' .. call.instance
   local fields, pause_fields = { 'stamp', 'tab.opened', own }, { 'born' }

@@ -3,7 +3,8 @@
 
 -- A pause is { since, ends, kind, reason, by, strikes }: one for each scope that
 -- an upstream has throttled, and one that operators set. A stop stays closed
--- until a probe succeeds, and probe is when the next one may go.
+-- until a probe succeeds, and probe is when the next one may go; probed says
+-- that one has gone.
 local pauses = {}
 
 pauses.MANUAL = 'pause:manual'

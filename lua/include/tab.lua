@@ -2,9 +2,9 @@
 --- include refunds
 
 -- A tab is room that one plan's limits are known to have for the next few
--- milliseconds, which any instance can take with spend.lua. It holds only while
--- nothing else happens: every other script closes it first, and charges the
--- meters with what was taken.
+-- milliseconds. batch.lua opens it, and any instance can take from it with
+-- spend.lua. It holds only while nothing else happens: every other script closes
+-- it first, and charges the meters with what was taken.
 local tab = {}
 
 -- Charges the meters, in memory, with what has been taken from the tab.

@@ -211,6 +211,7 @@ type Answer struct {
 	Fresh     bool      `json:"fresh"`
 	Skipped   bool      `json:"skipped"`
 	Share     float64   `json:"share"`
+	Short     bool      `json:"short"`
 	Fleet     int       `json:"fleet"`
 	Lifted    int       `json:"lifted"`
 	Kept      int       `json:"kept"`

@@ -30,7 +30,6 @@ type LetterAnswer string
 
 // The answers.
 const (
-	LetterOK      LetterAnswer = "ok"
 	LetterUnknown LetterAnswer = "unknown"
 	LetterTaken   LetterAnswer = "taken"
 	LettersFull   LetterAnswer = "full"
