@@ -101,8 +101,8 @@ func TestTheRateClimbsBackWhenAnOutsiderLeaves(t *testing.T) {
 		p.Lock()
 		p.outsider = 0
 		p.Unlock()
-		time.Sleep(45 * sec)
-		p.judge(65*sec, 85*sec, 0.9)
+		time.Sleep(75 * sec) // right after a throttle, climbing by two fifths takes 45 s
+		p.judge(75*sec, 115*sec, 0.95)
 	})
 }
 
