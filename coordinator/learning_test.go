@@ -181,6 +181,17 @@ func TestALearnedWindowRemembersCallsInFlight(t *testing.T) {
 	})
 }
 
+func TestAHotBudgetStillCountsAgainstWhatItLearned(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("100000 requests/h"))
+		w.observe(b, one, window("1000", "1000", "50"))
+		for range 50 {
+			w.take(b, one)
+		}
+		is(t, "used", w.status(b).Limits[1].Used, 50)
+	})
+}
+
 func TestExtremeCostsLeaveTheBudgetUsable(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		b := w.declare(limited("100 tokens/min"))

@@ -91,8 +91,7 @@ end
 
 -- Serves a lane's waiters one by one. Returns how many it granted, and why no more.
 local function serve_each(instance, list, home, ask, after)
-  -- Turns of under a millisecond are too short to hand from process to process.
-  local keeps_turn = false
+  local interval = 0
   for i, turn in ipairs(ask.turns) do
     turn.calls = 1
     turn.reserve = ask.reserve
@@ -100,6 +99,8 @@ local function serve_each(instance, list, home, ask, after)
       turn.bank = 20
       turn.waited = nil
     end
+    -- Turns of under a millisecond are too short to hand from process to process.
+    local keeps_turn = interval > 0 and interval < 1
     local last = ask.more and i == #ask.turns
     for _, scope in ipairs(list) do
       local refusal = shortfall(scope, turn, after and scope == home and ramp_wait(after) or 0)
@@ -113,8 +114,7 @@ local function serve_each(instance, list, home, ask, after)
         return i - 1, refusal
       end
     end
-    local interval = take(instance, list, ask, turn, after)
-    keeps_turn = interval > 0 and interval < 1
+    interval = take(instance, list, ask, turn, after)
     if after then
       climb(after, interval)
       if next(after.probes) then
@@ -131,7 +131,9 @@ local function serve(instance, ask)
   local narrowest = plan.scopes[1]
   if not refusal and narrowest.name ~= '' and not state.get('scope:' .. narrowest.name) then
     sweep() -- each new scope pays for removing old ones
-    refusal = not state.has_room('scope:' .. narrowest.name) and { why = 'full', wait = 60000, floor = 60000 }
+    if not state.has_room('scope:' .. narrowest.name) then
+      refusal = { why = 'full', wait = 60000, floor = 60000 }
+    end
   end
   if refusal then
     return refusal

@@ -33,12 +33,12 @@ local function by_id(list, id)
 end
 
 -- A report tells what was left when its call arrived; what we spent since comes
--- off. The mark has our total before and after the call's batch, whose other calls
--- the report may or may not count.
+-- off. The mark has our total before and after the call's batch. The report may or
+-- may not count the rest of that batch, and whatever else went since the last report.
 local function correct(mirror, quota, at, mark)
   mirrors.advance(mirror)
   local most = quota.remaining - math.max(0, mirror.spent - mark.after)
-  local least = math.min(most, quota.remaining - (mirror.spent - mark.before))
+  local least = math.min(most, quota.remaining - (mirror.spent - math.min(mark.before, mirror.counted or 0)))
   if mirror.refills then
     -- The mirror refills at the full rate, so a report can only show that others spend too.
     local refill = mirror.amount / mirror.period * (now - at)
@@ -47,6 +47,7 @@ local function correct(mirror, quota, at, mark)
     mirror.left = math.min(most, at > mirror.reported and math.max(least, mirror.left) or mirror.left)
     mirror.ends = now + (quota.reset or mirror.period)
     mirror.unsure = nil
+    mirror.counted = mark.after
   end
   mirror.reported = math.max(mirror.reported, at)
   mirror.heard = now

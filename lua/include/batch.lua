@@ -53,12 +53,14 @@ local function open_tab(ask)
   local refusal, after = read_pauses(plan)
   local rooms = not refusal and not (after and (after.recent or after.report)) and rooms_of(list, ask.reserve)
   for _, scope in ipairs(list) do
-    rooms = not scope.record.mirrors and not scope.record.guess and rooms
-    for _, limit in ipairs(rooms and scope.limits or NONE) do
+    if not rooms or scope.record.mirrors or scope.record.guess then
+      return
+    end
+    for _, limit in ipairs(scope.limits) do
       rooms[limit.unit] = math.min(rooms[limit.unit], limit.amount / 100)
     end
   end
-  if rooms and fits(ask.batch or ask.turns[1], rooms) then
+  if fits(ask.batch or ask.turns[1], rooms) then
     write_tab(call.tab.id, plan, call.tab.units, rooms)
     return true
   end

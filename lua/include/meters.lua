@@ -20,7 +20,9 @@ function meters.inherit(scope, limit)
   for id, meter in pairs(limit.kind == 'rolling' and not all[limit.id] and all or NONE) do
     local replaced = meter.last and string.match(id, '^[^/]*') == limit.unit
     for _, other in ipairs(scope.limits) do
-      replaced = replaced and other.id ~= id
+      if other.id == id then
+        replaced = false
+      end
     end
     best = replaced and (not best or meter.used > all[best].used) and id or best
   end

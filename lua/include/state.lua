@@ -35,7 +35,7 @@ function state.get(field)
       text = redis.call('HGET', state.key(field), field)
       state.texts[field] = text
     end
-    record = text and cjson.decode(text)
+    record = text and cjson.decode(text) or false
     state.records[field] = record
   end
   return record or nil

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,10 +67,30 @@ func (c *Cluster) MoveSlots() int {
 	return len(owners)
 }
 
+// awaitAgreement waits until the shards share one view. A shard that claims a slot
+// before it has heard the latest epoch loses it again, and drops its keys.
+func (c *Cluster) awaitAgreement() {
+	c.tb.Helper()
+	Eventually(c.tb, "the shards to agree", func() bool {
+		views := map[string]bool{}
+		for _, node := range c.nodes {
+			var shards []string
+			for line := range strings.Lines(node.ClusterNodes(c.tb.Context()).Val()) {
+				fields := strings.Fields(line)
+				shards = append(shards, fields[0]+strings.Join(fields[6:], " ")) // its id, epoch and slots
+			}
+			slices.Sort(shards)
+			views[strings.Join(shards, "\n")] = true
+		}
+		return len(views) == 1
+	})
+}
+
 // move goes key by key, so that clients meet ASK and TRYAGAIN as well as MOVED.
 func (c *Cluster) move(slot, from, to int) {
 	c.tb.Helper()
 	ctx, source, target := c.tb.Context(), c.nodes[from], c.nodes[to]
+	c.awaitAgreement()
 	sourceID, targetID := source.ClusterMyID(ctx).Val(), target.ClusterMyID(ctx).Val()
 	check(c.tb, target.Do(ctx, "cluster", "setslot", slot, "importing", sourceID).Err())
 	check(c.tb, source.Do(ctx, "cluster", "setslot", slot, "migrating", targetID).Err())
