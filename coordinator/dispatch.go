@@ -70,9 +70,9 @@ func (b *Budget) dispatch() {
 // a nil call is not sent. It returns with b.mu held, so that the reply is
 // applied in the same step as the leases that it grants.
 func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply, error) {
-	for {
+	for forgotten := false; ; {
 		b.mu.Lock()
-		v, plans := b.view.Load(), planList{budget: b}
+		v, plans := b.view.Load(), planList{budget: b, forgotten: forgotten}
 		call := build(v, &plans)
 		if call == nil {
 			return store.Reply{}, nil
@@ -94,6 +94,7 @@ func (b *Budget) exchange(build func(*view, *planList) store.Call) (store.Reply,
 			return err
 		})
 		if err == nil && (reply.Stale || reply.Behind) {
+			forgotten = forgotten || reply.Behind
 			if err = b.catchUp(v, reply); err == nil {
 				continue
 			}
@@ -187,7 +188,9 @@ type planList struct {
 	budget *Budget
 	plans  []*plan
 	texts  []store.PlanText
-	asking int // the waiters that the call expects to serve
+	// forgotten says that the store cannot tell whether it has run this call before.
+	forgotten bool
+	asking    int // the waiters that the call expects to serve
 }
 
 // add returns a target's plan, and its number in the call.

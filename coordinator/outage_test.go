@@ -250,23 +250,34 @@ func TestAScopeThatAnInstanceNeverSawIsNotTakenForUnspent(t *testing.T) {
 	})
 }
 
-func TestACallResentAfterALongSilenceTakesEffectOnce(t *testing.T) {
-	t.Parallel()
-	onRedis(t, func(t *testing.T, w *world) {
-		b := w.declare(limited("1000 tokens/h"))
-		permit := w.take(b, tokens(500))
-		time.Sleep(3 * sec)
-		w.link.dropReplies.Store(1)
-		must(t, permit.Done(t.Context(), bucket.Cost{"tokens": 400}))
-		w.link.down.Store(true)
-		time.Sleep(20*sec + 10*ms) // between two tries
-		w.link.dropReplies.Store(0)
-		w.link.down.Store(false)
-		other := w.instance(coordinator.Transient()).Budget("api")
-		must(t, other.Record(t.Context(), one)) // which sweeps
-		time.Sleep(3 * sec)
-		is(t, "used", w.status(other).Limits[0].Used, 400)
-	})
+func TestARefundResentAfterALongSilenceIsNotRepeated(t *testing.T) {
+	for _, silence := range []time.Duration{20 * sec, 5 * time.Minute} {
+		t.Run(silence.String(), func(t *testing.T) {
+			t.Parallel()
+			onRedis(t, func(t *testing.T, w *world) {
+				b, other := w.declare(limited("1000 tokens/h")), w.instance(coordinator.Transient()).Budget("api")
+				must(t, w.take(b, tokens(1)).Done(t.Context(), bucket.Cost{"tokens": 0}))
+				permit := w.take(b, tokens(500))
+				time.Sleep(3 * sec)
+				w.link.dropReplies.Store(1)
+				must(t, permit.Done(t.Context(), bucket.Cost{"tokens": 400}))
+				w.link.dropReplies.Store(0)
+				// Between two of the instance's tries, somebody else gets through and sweeps.
+				for _, d := range []time.Duration{silence/2 + 10*ms, silence / 2} {
+					w.link.down.Store(true)
+					time.Sleep(d)
+					w.link.down.Store(false)
+					must(t, other.Record(t.Context(), one))
+				}
+				time.Sleep(3 * sec)
+				most := int64(400)
+				if silence > 2*time.Minute {
+					most = 500 // the instance puts back what it last saw
+				}
+				within(t, "used", w.status(other).Limits[0].Used, 400, most)
+			})
+		})
+	}
 }
 
 func TestAReplicaThatIsBehindIsBroughtUpToDate(t *testing.T) {

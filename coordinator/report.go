@@ -102,7 +102,9 @@ func (b *Budget) sendReports() {
 			call := &store.Settle{Reports: make([]store.Report, len(chunk))}
 			for i, r := range chunk {
 				_, r.Plan = plans.add(r.target)
-				call.Reports[i] = r.Report
+				if call.Reports[i] = r.Report; plans.forgotten {
+					call.Reports[i].Refund = nil // twice would create capacity
+				}
 			}
 			return call
 		})

@@ -42,7 +42,7 @@ local function sweep()
       if record and record.keep <= now and record.name then
         -- A silent instance may yet resend its last call, so the answer stays for a while.
         reclaim(record)
-        record = state.save(field, { seq = record.seq, answer = record.answer, absent = true }, now + 3600000)
+        record = state.save(field, { seq = record.seq, answer = record.answer, absent = true }, now + 120000)
       end
       if record and record.keep > now then
         state.list(field, record)

@@ -19,7 +19,7 @@ type footprint struct {
 }
 
 // BenchmarkSoak strikes one fleet with fault after fault. Those that wipe the
-// store come only in the first third, or they would hide its growth.
+// store come only in the first fifth, or they would hide its growth.
 func BenchmarkSoak(b *testing.B) {
 	if *soak == 0 {
 		b.Skip("runs only with -soak DURATION")
@@ -35,7 +35,7 @@ func BenchmarkSoak(b *testing.B) {
 	strikeUntil := func(part time.Duration) {
 		for time.Since(f.began) < part {
 			s, from := oneServer[f.rand.IntN(len(oneServer))], time.Now()
-			if s.wipes && time.Since(f.began) > *soak/3 {
+			if s.wipes && time.Since(f.began) > *soak/5 {
 				continue
 			}
 			s.strike(f)()
