@@ -39,7 +39,7 @@ type Budget struct {
 	mu      sync.Mutex
 	shut    error // set once the instance drains
 	plans   map[target]*plan
-	memory  store.Records // the records last seen, against a lost store
+	memory  memory
 	lanes   map[laneKey]*lane
 	ready   []*lane // those that should ask
 	waiting int
@@ -54,7 +54,7 @@ func newBudget(c *Coordinator, name string) *Budget {
 	b := &Budget{
 		c: c, name: name, store: store.Open(c.rdb, name),
 		loading: loader{turn: make(chan struct{}, 1)}, sessions: newSessions(c.id), dispatcher: newDispatcher(),
-		plans: map[target]*plan{}, memory: store.Records{}, lanes: map[laneKey]*lane{}, held: map[string]int64{},
+		plans: map[target]*plan{}, memory: newMemory(), lanes: map[laneKey]*lane{}, held: map[string]int64{},
 	}
 	b.signals.New = func() any { return make(chan struct{}, 1) }
 	b.down.Store(new(make(chan struct{})))

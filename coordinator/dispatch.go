@@ -124,14 +124,6 @@ func (b *Budget) catchUp(v *view, reply store.Reply) error {
 	return b.insist(func(ctx context.Context) error { return b.restore(ctx, v, v, false) })
 }
 
-// remember keeps what a reply showed of the store. The caller holds b.mu.
-func (b *Budget) remember(reply store.Reply) {
-	b.setClock(reply.Now)
-	for record := range slices.Chunk(reply.Records, 2) {
-		b.memory[record[0]] = record[1]
-	}
-}
-
 // retryEvery is how often an unreachable store is tried.
 const retryEvery = 200 * time.Millisecond
 

@@ -201,6 +201,14 @@ func (b *Budget) wake(l *lane) {
 	}
 }
 
+// wakeAll has every lane ask again. The caller holds b.mu.
+func (b *Budget) wakeAll() {
+	for _, l := range b.lanes {
+		l.woken = true
+		b.wake(l)
+	}
+}
+
 // wakeIn has a lane ask after d, unless it is due sooner.
 func (b *Budget) wakeIn(l *lane, d time.Duration) {
 	due := b.c.now() + d

@@ -156,7 +156,7 @@ func (b *Budget) adopt(v, old *view) *view {
 	defer b.mu.Unlock()
 	b.view.Store(v)
 	if old != nil && v.stored.Epoch > old.stored.Epoch {
-		clear(b.memory)
+		b.memory = newMemory() // heartbeats read again what still holds
 	}
 	b.dismissAll(func(w *waiter) error { return b.tooLarge(v, w) })
 	b.wakeAll()
@@ -166,7 +166,7 @@ func (b *Budget) adopt(v, old *view) *view {
 // restore sends the store what was seen under the old view, counted by the limits of v.
 func (b *Budget) restore(ctx context.Context, v, old *view, lost bool) error {
 	b.mu.Lock()
-	targets, records := slices.AppendSeq([]target{{}}, maps.Keys(b.plans)), maps.Clone(b.memory)
+	targets, records := slices.AppendSeq([]target{{}}, maps.Keys(b.plans)), maps.Clone(b.memory.Records)
 	b.mu.Unlock()
 	if old == nil {
 		old = v

@@ -85,6 +85,9 @@ func (p *Permit) observe(ctx context.Context, response decision.Response) (decis
 	if pauses {
 		t = b.addThrottle(p.throttle(v, d, response), b.c.now())
 	}
+	if g.alone != nil && accepted {
+		b.succeedAlone(p.key.target)
+	}
 	if g.alone == nil && (accepted || len(quotas) > 0 || g.probe && !pauses) {
 		r := b.report(g, p.key.target)
 		r.learn(quotas)

@@ -109,11 +109,14 @@ func (b *Budget) holdupAlone(l *lane, short map[*ration]time.Duration, now insta
 	for _, field := range p.Pauses {
 		pause := b.memory.Pause(field)
 		ends := b.localTime(pause.Ends)
-		if own := b.pending.paused[field]; own > ends {
-			ends, pause = own, store.PauseRecord{By: b.c.name, Spread: 250}
+		if own := b.pending.paused[field]; own.until > max(ends, 0) && !pause.Stop {
+			ends, pause = own.until, store.PauseRecord{By: b.c.name, Reason: own.reason, Spread: 250, Stop: own.spent && now < own.until}
 		}
-		if reopens := ends + time.Duration(b.c.seed*float64(duration(pause.Spread))); pause.By != "" && (pause.Stop || now < reopens) {
-			return pauseHoldup(pause, ends, max(reopens, now+time.Millisecond))
+		if pause.Stop {
+			ends = max(ends, now+time.Second) // only the store can let a probe go
+		}
+		if reopens := ends + time.Duration(b.c.seed*float64(duration(pause.Spread))); pause.By != "" && now < reopens {
+			return pauseHoldup(pause, ends, reopens)
 		}
 	}
 	h := &holdup{why: store.Limited, kind: errors.Join(ErrLimited, ErrUnavailable), cost: cost, floor: now, retry: now}
@@ -136,7 +139,7 @@ func (b *Budget) holdupAlone(l *lane, short map[*ration]time.Duration, now insta
 
 func (b *Budget) grantAlone(l *lane, now instant) {
 	w := l.waiters[0]
-	g := &grant{at: b.storeTime(now), leased: b.plan(l.target).leased}
+	g := &grant{at: b.storeTime(now), leased: b.plan(l.target).leased, report: len(b.pending.paused) > 0}
 	g.alone = b.spendAlone(l.target, w.cost, now)
 	g.alone.Calls++
 	b.hand(l, g, []*waiter{w})
@@ -200,7 +203,7 @@ func (b *Budget) endOutage() {
 	b.unattended.Store(b.shut != nil)
 	b.down.Store(new(make(chan struct{})))
 	lasted := b.c.now() - o.since
-	maps.DeleteFunc(b.pending.paused, func(_ string, until instant) bool { return until < b.c.now() })
+	maps.DeleteFunc(b.pending.paused, func(_ string, own ownPause) bool { return own.until < b.c.now() })
 	b.wakeAll()
 	b.mu.Unlock()
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/coordinator"
+	"github.com/ratebudget/ratebudget/decision"
 )
 
 func TestAScriptThatIsSentTwiceTakesEffectOnce(t *testing.T) {
@@ -308,4 +309,34 @@ func TestANewcomerSoonHasAShare(t *testing.T) {
 			within(t, "share", instance.Share, 0.2, 0.3)
 		}
 	})
+}
+
+func TestAnOutageBacksOffAndKeepsABillingStop(t *testing.T) {
+	for name, tt := range map[string]struct {
+		answers     []decision.Response
+		least, most int
+	}{
+		"bare refusals":         {[]decision.Response{response(429)}, 5, 7},
+		"successes in between":  {[]decision.Response{response(429), response(200)}, 70, 110},
+		"an account in the red": {[]decision.Response{outOfCredit()}, 1, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onRedis(t, func(t *testing.T, w *world) {
+				b := w.declare(limited("50 requests/s"))
+				time.Sleep(3 * sec)
+				w.link.down.Store(true)
+				time.Sleep(6 * sec)
+				sent := 0
+				for ; w.now() < 64*sec; time.Sleep(30 * ms) {
+					if permit, err := b.TryAcquire(t.Context(), one); err == nil {
+						permit.Observe(t.Context(), tt.answers[sent%len(tt.answers)])
+						must(t, permit.Done(t.Context(), nil))
+						sent++
+					}
+				}
+				within(t, "calls in 55 s", sent, tt.least, tt.most)
+			})
+		})
+	}
 }

@@ -100,7 +100,9 @@ func (p *Permit) settle(actual store.Cost, succeeded bool) <-chan struct{} {
 	if b.outage != nil {
 		b.outage.serveIn(0)
 		if g.alone != nil {
-			b.settleAlone(p, change)
+			if b.settleAlone(p, change); succeeded {
+				b.succeedAlone(p.key.target)
+			}
 			return nil
 		}
 	}

@@ -1,12 +1,9 @@
 package coordinator
 
 import (
-	"maps"
 	"net/url"
-	"slices"
 	"time"
 
-	"github.com/ratebudget/ratebudget/bucket"
 	"github.com/ratebudget/ratebudget/coordinator/internal/store"
 )
 
@@ -14,25 +11,23 @@ const (
 	busyBeat = 2 * time.Second // well inside a lease of 12 s
 	idleBeat = 4 * time.Second
 
-	mostRows    = 128  // of usage in one heartbeat
-	mostWatched = 16   // flows and targets in one
-	mostPlans   = 2048 // beyond this, idle targets are forgotten
+	mostRows  = 128 // of usage in one heartbeat
+	mostFlows = 16
 )
 
 // A pulse is the state of a budget's heartbeat, which renews leases, reports
 // usage, and keeps this instance ready for an outage. Budget.mu guards it.
 type pulse struct {
-	timer *time.Timer
-	last  instant
-	next  instant // 0 if none is planned
-	due   bool
-	beats int
-	idle  time.Duration // the interval when nothing happens
+	timer    *time.Timer
+	last     instant
+	next     instant // 0 if none is planned
+	due      bool
+	beats    int
+	interval time.Duration // the longest from the last to the next
 
 	usage              map[usageKey]store.Cost
 	granted, throttled int64
 	demand             float64
-	targets            []target // the ones lately in use
 
 	share  float64          // of the budget, to spend in an outage
 	fleet  int              // instances that share it
@@ -42,7 +37,7 @@ type pulse struct {
 type usageKey struct{ workflow, model string }
 
 // keep is how long the store should remember a silent instance.
-func (p *pulse) keep() time.Duration { return 3 * max(p.idle, idleBeat) }
+func (p *pulse) keep() time.Duration { return max(p.interval, idleBeat) + 2*idleBeat }
 
 // busy is the interval while the budget is in use. A large fleet beats more slowly.
 func (p *pulse) busy(leased bool) time.Duration {
@@ -116,9 +111,13 @@ func (b *Budget) takeBeat() *store.Beat {
 	}
 	beat.Flows = map[string]int{}
 	for _, l := range b.lanes {
-		if l.slow && (len(beat.Flows) < mostWatched || beat.Flows[l.flow] > 0) {
+		if l.slow && (len(beat.Flows) < mostFlows || beat.Flows[l.flow] > 0) {
 			beat.Flows[l.flow] += l.live
 		}
+	}
+	if p.interval = p.busy(len(b.held) > 0); p.granted == 0 && len(b.held) == 0 {
+		// However many budgets an idle instance has, it makes under one call a second.
+		p.interval = max(idleBeat, p.interval, 2*time.Second*time.Duration(b.c.size.Load()))
 	}
 	p.usage, p.granted, p.throttled, p.last, p.next, p.due = nil, 0, 0, now, 0, false
 	return beat
@@ -130,16 +129,16 @@ func usageRow(k usageKey, cost store.Cost) store.Usage {
 
 func (b *Budget) sendBeat() {
 	var beat *store.Beat
+	var targets []target
 	reply, err := b.exchange(func(_ *view, plans *planList) store.Call {
 		if beat == nil {
 			if !b.pulse.due {
 				return nil
 			}
-			b.forgetIdle()
-			beat = b.takeBeat()
+			targets, beat = b.targetsToRead(), b.takeBeat()
 		}
 		beat.Watch = nil
-		for _, t := range b.pulse.targets {
+		for _, t := range targets {
 			p, _ := plans.add(t)
 			beat.Watch = append(beat.Watch, p.longTallies()...)
 		}
@@ -155,57 +154,13 @@ func (b *Budget) sendBeat() {
 		return // the budget is gone; its next use starts the heartbeat again
 	}
 	p.share, p.fleet = reply.Share, reply.Fleet
-	// However many budgets an idle instance has, it makes under one call a second.
-	p.idle = max(idleBeat, p.busy(false), 2*time.Second*time.Duration(b.c.size.Load()))
 	switch {
 	case p.beats < 4 && !b.c.transient: // shares take a few rounds to even out
 		b.beatBy(p.last + 125*time.Millisecond<<p.beats)
 	case reply.Short:
 		b.beatBy(p.last + time.Second)
-	case beat.Granted > 0 || len(b.held) > 0:
-		b.beatSoon()
 	default:
-		b.beatBy(p.last + p.idle)
-	}
-}
-
-// longTallies returns the fields that a lost store could not soon do without.
-func (p *plan) longTallies() (fields []string) {
-	for _, scope := range p.Scopes {
-		for _, limit := range scope.Limits {
-			if limit.Kind == bucket.Rolling || limit.Kind == bucket.Paced && duration(limit.Period) > time.Minute {
-				fields = append(fields, store.SlotsField(scope.Name, limit.ID))
-			}
-		}
-	}
-	return fields
-}
-
-// forgetIdle drops unused lanes and, when there are many, their plans. The caller holds b.mu.
-func (b *Budget) forgetIdle() {
-	active := map[target]bool{}
-	for key, l := range b.lanes {
-		if !l.used && l.live == 0 && l.head == "" && !l.isReady {
-			l.stopTimer()
-			b.c.listener.remove(l.id)
-			delete(b.lanes, key)
-		} else {
-			l.used, active[l.target] = false, true
-		}
-	}
-	if b.pulse.targets == nil {
-		active[target{}] = true
-	}
-	if len(active) > 0 {
-		b.pulse.targets = slices.Collect(maps.Keys(active))[:min(len(active), mostWatched)]
-	}
-	if len(b.plans) > max(mostPlans, 2*len(active)) {
-		kept := store.Records{}
-		maps.DeleteFunc(b.plans, func(t target, _ *plan) bool { return !active[t] })
-		for _, p := range b.plans {
-			b.memory.Keep(kept, &p.Plan)
-		}
-		b.memory = kept
+		b.beatBy(p.last + p.interval)
 	}
 }
 

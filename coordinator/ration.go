@@ -61,10 +61,11 @@ func (b *Budget) divide(p *plan, scope store.Scope, home bool, now instant) map[
 	allowance := func(unit string, left, full float64, renews instant, period int64) *ration {
 		return &ration{unit: unit, left: left * o.share, full: full * o.share, renews: renews, period: duration(period)}
 	}
-	record, seen := b.memory.Scope(scope.Name)
+	// Others may have spent all of a quota that this instance has not seen lately.
+	record, unseen := b.memory.Scope(scope.Name), o.since >= b.memory.trustedUntil[store.ScopeField(scope.Name)]
 	for _, l := range scope.Limits {
 		full, meter := float64(cmp.Or(l.Allowed, l.Amount)), record.Meters[l.ID]
-		if !seen && scope.Name != "" { // others may have spent all of it
+		if unseen {
 			meter.Used, meter.From = full, l.From
 		}
 		switch l.Kind {
@@ -81,9 +82,12 @@ func (b *Budget) divide(p *plan, scope store.Scope, home bool, now instant) map[
 		}
 	}
 	for _, m := range record.Mirrors {
-		if m.Refills {
+		switch {
+		case m.Refills:
 			rations[m.ID] = paced(m.Unit, m.Amount/float64(m.Period)*p.view.pace)
-		} else {
+		case unseen:
+			rations[m.ID] = allowance(m.Unit, 0, m.Amount, o.since+duration(m.Period), m.Period)
+		default:
 			rations[m.ID] = allowance(m.Unit, m.Left, m.Amount, b.localTime(m.Ends), m.Period)
 		}
 	}

@@ -3,7 +3,6 @@ package coordinator
 import (
 	"context"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -15,9 +14,9 @@ type pending struct {
 	throttles []*throttle
 	reports   []*report
 	byGrant   map[*grant]*report
-	done      chan struct{}      // closed once the reports are sent
-	earlier   chan struct{}      // the same, for reports that a tab did not take
-	paused    map[string]instant // pauses that the store may not have yet, by field
+	done      chan struct{}       // closed once the reports are sent
+	earlier   chan struct{}       // the same, for reports that a tab did not take
+	paused    map[string]ownPause // by field
 }
 
 // A report gathers what became of the permits of one grant.
@@ -25,16 +24,6 @@ type report struct {
 	store.Report
 	target target
 	leased bool
-}
-
-// A throttle gathers the refusals of one scope.
-type throttle struct {
-	store.Throttle
-	target target
-	until  instant // the end of the server's wait, or 0
-	scope  string
-	done   chan struct{}
-	err    error // of sending it; set before done is closed
 }
 
 // report returns the pending report of a grant. The caller holds b.mu.
@@ -130,80 +119,5 @@ func (b *Budget) noteRecovery(reply store.Reply) {
 func (b *Budget) warn(doing string, err error) {
 	if err != nil {
 		b.c.log.Warn(doing+" failed", zap.String("budget", b.name), zap.Error(err))
-	}
-}
-
-// addThrottle queues a refusal, and returns what it was merged into. The caller holds b.mu.
-func (b *Budget) addThrottle(t *throttle, now instant) *throttle {
-	b.pulse.throttled++
-	b.stats.Throttled++
-	if b.pending.paused == nil {
-		b.pending.paused = map[string]instant{}
-	}
-	until := t.until
-	if until == 0 {
-		until = now + duration(max(t.Least, t.Backoff.First))
-	}
-	b.pending.paused[t.Field] = max(b.pending.paused[t.Field], until)
-	if b.outage != nil {
-		t.until = until // by the time that the store hears of it, it may be over
-	}
-	for _, queued := range b.pending.throttles {
-		if queued.Field == t.Field && queued.Cause == t.Cause && (queued.until == 0) == (t.until == 0) {
-			queued.Calls++
-			queued.At, queued.until, queued.Least = max(queued.At, t.At), max(queued.until, t.until), max(queued.Least, t.Least)
-			return queued
-		}
-	}
-	t.done = make(chan struct{})
-	b.pending.throttles = append(b.pending.throttles, t)
-	b.kick()
-	return t
-}
-
-func (b *Budget) sendThrottles() {
-	b.mu.Lock()
-	throttles := b.pending.throttles
-	b.pending.throttles = nil
-	b.mu.Unlock()
-	for _, t := range throttles {
-		reply, err := b.exchange(func(_ *view, plans *planList) store.Call {
-			if t.until != 0 {
-				t.Wait = millis(max(t.until-b.c.now(), 0)) + 1 // the store's clock rounds down
-				t.Latest = b.storeTime(t.until + time.Second)  // and we know it only roughly
-			}
-			plans.add(t.target)
-			return &t.Throttle
-		})
-		if !slices.ContainsFunc(b.pending.throttles, func(o *throttle) bool { return o.Field == t.Field }) && b.outage == nil {
-			delete(b.pending.paused, t.Field)
-		}
-		if reply.Fresh {
-			b.wakeAll()
-		}
-		b.mu.Unlock()
-		t.err = err
-		close(t.done)
-		b.warn("recording a throttle", err)
-		b.notePause(t, reply)
-	}
-}
-
-func (b *Budget) notePause(t *throttle, reply store.Reply) {
-	if !reply.Fresh {
-		return
-	}
-	e := Event{Kind: EventPause, Scope: scopeOf(t.scope), Reason: t.Reason, Until: time.UnixMilli(reply.Ends).UTC()}
-	if PauseKind(reply.Kind) == BreakerOpen {
-		e.Kind, e.Reason = EventBreaker, "open: repeated throttles with no success between them"
-	}
-	b.emit(e)
-}
-
-// wakeAll has every lane ask again. The caller holds b.mu.
-func (b *Budget) wakeAll() {
-	for _, l := range b.lanes {
-		l.woken = true
-		b.wake(l)
 	}
 }

@@ -14,7 +14,8 @@
 return once(function(instance)
   usage.note(call.usage, call.granted, call.throttled)
   sweep()
-  for _, field in ipairs(call.watch or NONE) do
+  call.watch = call.watch or NONE
+  for _, field in ipairs(call.watch) do
     state.get(field)
   end
   if call.goodbye then
@@ -40,7 +41,9 @@ return once(function(instance)
   instance.seen = now
   fleet.share = others + instance.share
   -- A newcomer should not have to wait for the others' next heartbeats, unless they are very many.
-  local short = instance.share < wanted / 2 and fleet.size <= 50
+  -- Those who do not give way in a few seconds are deaf or dead.
+  instance.starved = instance.share < wanted / 2 and (instance.starved or now) or nil
+  local short = instance.starved and now < instance.starved + 3000 and fleet.size <= 50
   if short and now >= (fleet.nudged or 0) + 1000 then
     fleet.nudged = now
     changed()

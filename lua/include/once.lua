@@ -16,7 +16,8 @@
 -- reply: { now } if the caller must load the spec again. Otherwise now, the
 --        instance's record with the answer in it (behind, if the store lacks calls
 --        that it answered), and then the fields and texts of the plans' records,
---        which the caller keeps against a lost store.
+--        which the caller keeps against a lost store. A call with a watch list
+--        gets those records too, and an empty text for each that is absent.
 local function once(operation, announce)
   local own = 'instance:' .. call.instance
   local fields, pause_fields = { 'stamp', 'tab.opened', own }, { 'born' }
@@ -69,9 +70,9 @@ local function once(operation, announce)
   local reply = { now, texts[own] or '{}' } -- a goodbye leaves no record
   for _, list in ipairs({ fields, pause_fields, call.watch }) do
     for _, field in ipairs(list) do
-      if texts[field] and field ~= own and string.find(field, ':', 1, true) then
+      if (texts[field] or call.watch) and field ~= own and string.find(field, ':', 1, true) then
         reply[#reply + 1] = field
-        reply[#reply + 1] = texts[field]
+        reply[#reply + 1] = texts[field] or ''
       end
     end
   end

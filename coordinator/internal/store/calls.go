@@ -258,7 +258,7 @@ type Reply struct {
 	Answer
 	Now     int64
 	Stale   bool     // nothing was done: load the spec again
-	Records []string // fields and their texts, in turn
+	Records []string // fields and their texts, in turn; an empty text is an absent record
 }
 
 // Send runs a call.

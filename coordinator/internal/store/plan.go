@@ -51,5 +51,8 @@ const (
 // PauseField returns the field of a scope's pause.
 func PauseField(scope string) string { return pausePrefix + scope }
 
+// ScopeField returns the field of a scope's record.
+func ScopeField(scope string) string { return scopePrefix + scope }
+
 // SlotsField returns the field of a rolling count's closed slots.
 func SlotsField(scope, limit string) string { return "slots:" + scope + "\n" + limit }

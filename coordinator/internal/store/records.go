@@ -51,10 +51,10 @@ func (r Records) Pause(field string) (pause PauseRecord) {
 	return pause
 }
 
-// Scope returns a scope's record, and whether there is one.
-func (r Records) Scope(name string) (scope ScopeRecord, found bool) {
-	err := json.Unmarshal([]byte(r[scopePrefix+name]), &scope)
-	return scope, err == nil
+// Scope returns a scope's record, or a zero one.
+func (r Records) Scope(name string) (scope ScopeRecord) {
+	_ = json.Unmarshal([]byte(r[ScopeField(name)]), &scope) // an absent record is zero
+	return scope
 }
 
 // Keep copies a scope's records, with its pause, into kept.
@@ -68,7 +68,7 @@ func (r Records) Keep(kept Records, plan *Plan) {
 		keep(field)
 	}
 	for _, scope := range plan.Scopes {
-		keep(scopePrefix + scope.Name)
+		keep(ScopeField(scope.Name))
 		for _, limit := range scope.Limits {
 			keep(SlotsField(scope.Name, limit.ID))
 		}
