@@ -152,7 +152,7 @@ func (e *envelope) readSuccess(doc gjson.Result, now time.Time) {
 		e.walk(doc, 0, now)
 		return
 	}
-	for _, path := range [...]string{"error", "errors", "response.error", "choices.0.error"} {
+	for _, path := range [...]string{"error", "errors", "response.error", "choices.0.error", "json.errors"} {
 		e.readField("error", doc.Get(path), 0, now)
 	}
 	if doc.Get("throttlingException").Exists() {
@@ -187,7 +187,7 @@ func (e *envelope) readField(name string, value gjson.Result, depth int, now tim
 		return
 	}
 	switch name {
-	case "error", "errors", "innererror", "detail", "details", "message", "metadata", "violations", "extensions", "parameters":
+	case "error", "errors", "innererror", "detail", "details", "message", "metadata", "status", "violations", "extensions", "parameters":
 		e.walk(value, depth, now)
 	case "cost":
 		e.readCost(value)
@@ -198,10 +198,10 @@ func (e *envelope) readField(name string, value gjson.Result, depth int, now tim
 
 func (e *envelope) readText(name, text string, now time.Time) {
 	switch name {
-	case "code", "type", "status", "statuscode", "reason", "errorcode", "errortype", "policyname", "limitsource":
+	case "code", "type", "status", "statuscode", "reason", "errorcode", "errorname", "errortype", "policyname", "limitsource":
 		e.addCode(text)
 		e.modelAPI = e.modelAPI || name == "code" && text == "429"
-	case "error", "errors", "message", "errormessage", "title", "detail", "description":
+	case "error", "errors", "message", "errormessage", "title", "detail", "description", "raw":
 		e.addMessage(text)
 		if !strings.ContainsAny(text, " /#") { // one word: some servers have no other code
 			e.addCode(text)
@@ -214,7 +214,7 @@ func (e *envelope) readText(name, text string, now time.Time) {
 		if n, ok := parseNumber(text); ok {
 			e.offer(exactly(scale(n, time.Millisecond), sourceBody))
 		}
-	case "retryafter", "retryafterseconds", "resetsinseconds", "resetsat":
+	case "retryafter", "retryafterseconds", "retryinseconds", "resetsinseconds", "resetsat":
 		if m, ok := parseRetryTime(text, now); ok {
 			e.offer(advised(m, sourceBody))
 		}

@@ -30,9 +30,13 @@ var markers = [...]marker{
 			"organization_spend_limit_exceeded", "project_spend_limit_exceeded", "billing_hard_limit_reached",
 			"billing_not_active", "billing_error", "enforced_spend_limit_reached", "insufficient_credits",
 		},
-		phrases: []string{"specified api usage limit", "specified workspace api usage limit", "credit balance is too low"}},
+		phrases: []string{
+			"specified api usage limit", "specified workspace api usage limit", "credit balance is too low",
+			"credits are depleted", "used all available credits", "manage it using https://openrouter.ai",
+		}},
 	// On another status these may be about the caller's own business, such as a transfer.
-	{cause: Billing, scope: ScopeKey, on: []int{402}, phrases: []string{"insufficient credits", "insufficient balance"}},
+	{cause: Billing, scope: ScopeKey, on: []int{402},
+		phrases: []string{"insufficient credits", "insufficient balance", "its spending cap", "monthly spending"}},
 	// X, Google, Salesforce.
 	{cause: Exhausted, scope: ScopeKey, on: []int{403},
 		codes: []string{"UsageCapExceeded", "usage-capped", "dailyLimitExceeded"}, phrases: []string{"totalrequests limit"}},
@@ -45,8 +49,8 @@ var markers = [...]marker{
 	{cause: RateLimited, scope: ScopeKey, minBackoff: time.Minute, on: []int{200, 403},
 		phrases: []string{"secondary rate limit", "abuse detection"}},
 
-	// AWS has one code for a rate and for a count of resources.
-	{scope: ScopeCall, phrases: []string{"cannot exceed quota for"}},
+	// AWS and Google have one code for a rate and for an amount of resources.
+	{scope: ScopeCall, phrases: []string{"cannot exceed quota for", "storage quota"}},
 	// Stripe, Discord and Jira say how far a limit reaches.
 	{scope: ScopeCall, codes: []string{"resource-specific"}},
 	{scope: ScopeKey, codes: []string{
@@ -67,15 +71,18 @@ var markers = [...]marker{
 		"rate_limit_exceeded", "rate_limit_error", "rate_limited", "slow_down", "RESOURCE_EXHAUSTED",
 		"token_quota_exceeded", "request_quota_exceeded", "too_many_tokens_error",
 	}},
-	// AWS, Shopify, Salesforce, Stripe, HubSpot, Microsoft, Google.
+	// AWS, Shopify, Salesforce, Stripe, HubSpot, Microsoft, Google, Stack Exchange, monday.com.
 	{cause: RateLimited, on: []int{200, 403, 503},
 		codes: []string{
 			"Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled", "RequestThrottledException",
 			"TooManyRequestsException", "ProvisionedThroughputExceededException", "RequestLimitExceeded",
 			"BandwidthLimitExceeded", "LimitExceededException", "PriorRequestNotComplete", "EC2ThrottledException",
 			"THROTTLED", "rate_limit", "TooManyRequests", "userRateLimitExceeded", "429",
+			"throttle_violation", "COMPLEXITY_BUDGET_EXHAUSTED",
 		},
 		phrases: []string{"rate limit exceeded", "rate limit already exceeded", "too many requests", "quota is exceeded", "out of call volume quota"}},
+	// Meta.
+	{cause: RateLimited, on: []int{400, 403}, phrases: []string{"request limit reached"}},
 	// Bedrock and Azure show only in their wording that they limit a model.
 	{scope: ScopeModel, phrases: []string{"tokens", "token rate limit", "token quota", "call rate limit"}},
 }

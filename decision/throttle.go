@@ -31,6 +31,7 @@ type reading struct {
 	*envelope
 	meters     []meter
 	retryAfter hint
+	now        time.Time // the server's
 }
 
 // inspect reports whether r is a throttle, and of what kind.
@@ -57,7 +58,7 @@ func inspect(r Response, throttleStatuses []int, now time.Time) (throttle, bool)
 }
 
 func takeApart(r Response, now time.Time) reading {
-	rd := reading{Response: r, envelope: readEnvelope(r, now), retryAfter: headerHint(r.Header, now)}
+	rd := reading{Response: r, envelope: readEnvelope(r, now), retryAfter: headerHint(r.Header, now), now: now}
 	// On a shared limit, Discord's headers describe a bucket that did not refuse.
 	if !rd.headerIs("X-Ratelimit-Scope", "shared") {
 		rd.meters = readMeters(r.Header, limitHeaders(r.Header), now)
@@ -134,7 +135,7 @@ func (r reading) byMarkers(throttled bool) throttle {
 
 // bestHint gives the first of the server's times, from the most to the least direct.
 func (r reading) bestHint(t throttle) hint {
-	h := cmp.Or(r.retryAfter, r.hint, messageHint(r.message), resetHint(r.meters, meter.spent))
+	h := cmp.Or(r.retryAfter, r.hint, messageHint(r.message, r.now), resetHint(r.meters, meter.spent))
 	switch {
 	case h.given() || t.minBackoff > 0:
 		return h
@@ -148,8 +149,8 @@ func (r reading) bestHint(t throttle) hint {
 var (
 	zeroLimit   = pattern(`\blimit:? 0(?:[,;\s]|\.\s)`)
 	requestSize = pattern(`\blimit:? (\d[\d,]*)\b.{0,40}?\brequested:? ~?(\d[\d,]*)`)
-	longPeriod  = pattern(`\bper[ -](?:day|week|month)\b|\b(?:daily|weekly|monthly)\b`)
-	shortPeriod = pattern(`\bper[ -](?:sec|min)`)
+	longPeriod  = pattern(`(?:\bper[ -]|/ ?)(?:day|week|month)\b|\b(?:daily|weekly|monthly|[rt]pd)\b|usage limit (?:has been )?reached`)
+	shortPeriod = pattern(`\bper[ -](?:sec|min)|/ ?(?:sec|second|min|minute)\b|\b(?:[rt]pm|concurrent)\b`)
 )
 
 // hopeless gives the cause again, changed if the details show that waiting cannot help.
@@ -164,11 +165,18 @@ func (r reading) hopeless(t throttle) Cause {
 		return TooLarge
 	case t.hint.given():
 		return t.cause
-	case r.has("DAILY"), longPeriod().MatchString(r.message) && !shortPeriod().MatchString(r.message),
+	case r.has("DAILY"), r.namesLongQuota(),
 		r.anyMeter(func(m meter) bool { return m.spent() && m.windowNamed && m.window >= day }):
 		return Exhausted
 	}
 	return t.cause
+}
+
+// namesLongQuota reports whether the error is about an allowance, not a rate. So is
+// a "quota" that is refused as forbidden, as YouTube's and ElevenLabs's are.
+func (r reading) namesLongQuota() bool {
+	forbidden := r.has("quota_exceeded") && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden)
+	return (forbidden || longPeriod().MatchString(r.message)) && !shortPeriod().MatchString(r.message)
 }
 
 // exceedsLimit compares the numbers in "Limit 30000, Requested 36278". The
