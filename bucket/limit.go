@@ -174,6 +174,8 @@ func (l Limit) check() error {
 		return fmt.Errorf("the amount must be from 1 to %d", int64(MaxAmount))
 	case !validUnit([]byte(l.Unit)):
 		return errBadUnit(l.Unit)
+	case meantUnit(l.Unit) != "": // any word is a unit, so it would count nothing
+		return fmt.Errorf("%s looks like a misspelling of %q: correct it, or choose another word", quote(l.Unit), meantUnit(l.Unit))
 	case l.Unit != Unit(l.Unit):
 		return fmt.Errorf("write the unit as %q", Unit(l.Unit))
 	case endsUnit(l.Unit):

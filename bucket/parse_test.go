@@ -79,6 +79,9 @@ func TestParseFillsTheFields(t *testing.T) {
 
 // faults maps a wrong line to what its error must say.
 var faults = map[string]string{
+	"150 reqests/day":            `misspelling of "requests"`,
+	"5 requsets/s":               `misspelling of "requests"`,
+	"9k input tokins/min":        `misspelling of "input_tokens"`,
 	"":                           "empty",
 	"500":                        "no period",
 	"500 requests":               "no period",

@@ -3,12 +3,15 @@ package bucket
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
 const maxUnit = 48
+
+var usualUnits = [...]string{Requests, "tokens", "input_tokens", "output_tokens"}
 
 // Unit gives the canonical spelling of a unit: lower case, plural, and with
 // underscores between words, so "Input Token" becomes "input_tokens". It does
@@ -27,8 +30,7 @@ func Unit(word string) string {
 // isCanonical is a quick test for the usual valid, canonical unit. It may say
 // no to an unusual one.
 func isCanonical(word string) bool {
-	switch word {
-	case Requests, "tokens", "input_tokens", "output_tokens":
+	if slices.Contains(usualUnits[:], word) {
 		return true
 	}
 	n := len(word)
@@ -79,6 +81,27 @@ func pluralise(word []byte) []byte {
 		return append(word[:n-1], "ies"...)
 	}
 	return append(word, 's')
+}
+
+// meantUnit returns the usual unit of which this one is a misspelling, if any.
+func meantUnit(unit string) string {
+	for _, meant := range usualUnits {
+		if isSlipOf(unit, meant) {
+			return meant
+		}
+	}
+	return ""
+}
+
+// isSlipOf reports whether word is meant with one letter added, dropped, changed or swapped.
+func isSlipOf(word, meant string) bool {
+	for word != "" && meant != "" && word[0] == meant[0] {
+		word, meant = word[1:], meant[1:]
+	}
+	for word != "" && meant != "" && word[len(word)-1] == meant[len(meant)-1] {
+		word, meant = word[:len(word)-1], meant[:len(meant)-1]
+	}
+	return max(len(word), len(meant)) == 1 || len(word) == 2 && meant == word[1:]+word[:1]
 }
 
 func validUnit(unit []byte) bool {
