@@ -90,12 +90,12 @@ func TestADeadInstanceNeitherKeepsItsShareNorMakesOthersBeatFast(t *testing.T) {
 			}
 			return b
 		}
-		rdb := w.connect()
-		dead := coordinator.New(rdb)
+		dead := w.instance()
 		start(dead)
 		time.Sleep(5 * sec)
-		must(t, rdb.Close())
-		_ = dead.Close() // its goodbye cannot get through
+		w.link.down.Store(true)
+		must(t, dead.Close()) // its goodbye cannot get through
+		w.link.down.Store(false)
 
 		b := start(w.instance())
 		time.Sleep(6 * sec)

@@ -19,6 +19,13 @@ type throttle struct {
 	err    error // of sending it; set before done is closed
 }
 
+// firstProbe is the soonest that spent credit, or a spent quota, is tried again.
+const firstProbe = time.Minute
+
+func isSpent(cause decision.Cause) bool {
+	return cause == decision.Billing || cause == decision.Exhausted
+}
+
 // An ownPause is what this instance makes of its refusals until the store hears
 // of them, which in an outage can take long.
 type ownPause struct {
@@ -29,13 +36,12 @@ type ownPause struct {
 }
 
 func (p ownPause) after(t *throttle, now instant) ownPause {
-	spent := t.Cause == string(decision.Billing) || t.Cause == string(decision.Exhausted)
 	if now >= p.until { // calls that were in flight when it began are the same strike
 		p.backoff, p.spent = min(max(2*p.backoff, duration(t.Backoff.First)), duration(t.Backoff.Most)), false
 	}
 	wait := max(p.backoff, duration(t.Least))
-	if spent {
-		p.spent, wait = true, time.Minute
+	if isSpent(decision.Cause(t.Cause)) {
+		p.spent, wait = true, firstProbe
 	}
 	p.until, p.reason = max(p.until, cmp.Or(t.until, now+wait)), t.Reason
 	return p

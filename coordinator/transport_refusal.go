@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strconv"
@@ -33,11 +34,11 @@ type refusalKind struct {
 }
 
 var refusalKinds = [...]refusalKind{
+	{"exhausted", ErrExhausted, false},
 	{"throttled", ErrThrottled, false},
 	{"paused", ErrPaused, false},
 	{"limited", ErrLimited, false},
 	{"breaker", ErrBreakerOpen, false},
-	{"exhausted", ErrExhausted, false},
 	{"too_large", ErrTooLarge, false},
 	{"overloaded", ErrOverloaded, true},
 	{"closed", ErrClosed, true},
@@ -56,11 +57,11 @@ func refusalKindOf(err error) *refusalKind {
 
 // throttled is the error of a call that ends in the upstream's refusal.
 func (b *Budget) throttled(d decision.Decision) error {
-	after := max(d.Delay, d.RetryAfter, d.Pause, d.MinBackoff)
-	if after == 0 {
-		after = max(time.Second, b.view.Load().DefaultDelay)
+	kind, after := ErrThrottled, max(d.Delay, d.RetryAfter, d.Pause, d.MinBackoff)
+	if isSpent(d.Cause) {
+		kind, after = errors.Join(ErrThrottled, ErrExhausted), max(after, firstProbe)
 	}
-	return b.refuse(ErrThrottled, after, strings.TrimSuffix(d.Reason, "."))
+	return b.refuse(kind, cmp.Or(after, max(time.Second, b.view.Load().DefaultDelay)), strings.TrimSuffix(d.Reason, "."))
 }
 
 // giveUp words a refusal as a response: the upstream's own if there is one. It

@@ -155,6 +155,19 @@ func TestTransportPassesOnTheLastRefusalWhole(t *testing.T) {
 	})
 }
 
+func TestTransportNamesABillingStopToTheCallThatFindsIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		u := transportServe(w, transportAnswer(429, string(outOfCredit().Body)))
+		transport := w.declare(limited("100 requests/s")).Transport(u)
+		for range 2 {
+			got := transportSend(t, transport, transportRequest(t, "GET /", ""))
+			is(t, "refused", got.Header.Get("Ratebudget-Refused"), "exhausted")
+			is(t, "Retry-After", got.Header.Get("Retry-After"), "60")
+		}
+		is(t, "arrivals", len(u.seen()), 1)
+	})
+}
+
 func TestTransportReadsThrottlesInBodies(t *testing.T) {
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
