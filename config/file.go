@@ -136,7 +136,7 @@ func parseYAML(data []byte) (root *yaml.Node, err error) {
 			// The parser's message quotes the text, which may be a password.
 			return nil, errors.New("a value starts with * but names no anchor; put it in quotes")
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s (use plain spaces, not tabs or no-break spaces, and quote a value that has punctuation)",
+			return nil, fmt.Errorf("not valid YAML: %s (from that line on, check that settings line up, by plain spaces and not tabs, and that values with punctuation are quoted)",
 				strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(doc.Content[0]):
 		case root != nil:

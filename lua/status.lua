@@ -33,7 +33,7 @@ local function gauges(scope)
   if g and g.base then
     table.insert(list, {
       id = 'guess', source = g.starting and 'start' or 'throttles', unit = 'requests', period = 60000,
-      amount = guess.rate(g) * 60000, used = tally.used(scope, guess.SECOND, g) * 60,
+      amount = guess.rate(g) * 60000, used = math.max(0, math.min(g.granted, tally.used(scope, guess.SECOND, g) * 60)),
     })
   end
   return list[1] and list
