@@ -35,7 +35,7 @@ func TestWaitingCostsAFewScriptCallsAGrant(t *testing.T) {
 		instances, callers int
 		deaf               bool
 		most               float64
-	}{"6 instances": {6, 10, false, 2}, "60 instances": {60, 2, false, 3}, "with every message lost": {6, 10, true, 5}} {
+	}{"6 instances": {6, 10, false, 2}, "60 instances": {60, 2, false, 3}, "with every message lost": {6, 10, true, 3}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			onRedis(t, func(t *testing.T, w *world) {

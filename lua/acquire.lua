@@ -48,16 +48,18 @@ end
 local function stand(scope, ask, turn, refusal)
   local head, flow = line.join(scope, ask.flow, turn.ticket)
   local queue = scope.record.line
-  local behind = line.front(scope, head) ~= head
-  if behind and (refusal or not line.is_unclaimed(queue)) then
-    local interval = math.min(limits.weigh(scope, turn), 60000)
-    refusal = refusal or { floor = 0 }
-    refusal.why = 'line'
-    refusal.shaky = line.is_shaky(queue)
-    refusal.wait = math.ceil(math.max(0, queue.due - now) + 0.9 * interval * math.max(1, line.rank(scope, head, flow)))
+  if line.front(scope, head) ~= head then
+    local ahead = math.min(limits.weigh(scope, turn), 60000) * math.max(1, line.rank(scope, head, flow))
+    if refusal or not (line.is_unclaimed(queue) or head == ask.head and line.is_near(queue, ahead)) then
+      refusal = refusal or { floor = 0 }
+      refusal.why = 'line'
+      refusal.shaky = line.is_shaky(queue)
+      refusal.wait = math.ceil(math.max(0, queue.due - now) + 0.98 * ahead)
+    end
   elseif refusal and not ask.try then
     refusal.wait = math.min(refusal.wait, line.CHECK)
     queue.front = head
+    queue.asked = true
     queue.due = now + refusal.wait
   end
   if refusal and not ask.try then

@@ -25,6 +25,7 @@ local function announce(scope, answer)
     local least = { cost = { requests = 1 }, calls = 1, reserve = 1 }
     local wait = math.min(limits.wait(scope, least), line.CHECK)
     queue.due = front == queue.front and math.min(queue.due, now + wait) or now + wait
+    queue.asked = front == queue.front and queue.asked or nil
     queue.front = front
     wake(front, wait)
     if second then

@@ -14,6 +14,9 @@ line.GRACE = 250
 -- only this late goes to whoever asks, so that the quota is still used.
 local SHAKY, SHAKY_GRACE = 10000, 10
 
+-- Heads that ask by their timers cannot keep an order finer than this.
+local NEAR = 20
+
 -- The front asks at least this often, so that a dead one is soon noticed.
 line.CHECK = 5000
 
@@ -112,6 +115,12 @@ end
 
 function line.is_unclaimed(queue)
   return line.is_shaky(queue) and now > queue.due + SHAKY_GRACE
+end
+
+-- Whether a head that far from the front may go now. Nobody passes a front that
+-- has asked and been told when, or one far from Redis could starve.
+function line.is_near(queue, ahead)
+  return not queue.asked and ahead > 0 and ahead <= NEAR
 end
 
 -- Counts the heads that are sure to go before this one.
