@@ -152,8 +152,11 @@ func (e *envelope) readSuccess(doc gjson.Result, now time.Time) {
 		e.walk(doc, 0, now)
 		return
 	}
-	for _, path := range [...]string{"error", "errors", "response.error", "choices.0.error", "json.errors"} {
+	for _, path := range [...]string{"error", "errors", "response.error", "choices.0.error"} {
 		e.readField("error", doc.Get(path), 0, now)
+	}
+	if reddit := doc.Get("json.errors.0"); reddit.Get("0").Str == "RATELIMIT" {
+		e.walk(reddit, 0, now)
 	}
 	if doc.Get("throttlingException").Exists() {
 		e.addCode("ThrottlingException")
@@ -201,7 +204,7 @@ func (e *envelope) readText(name, text string, now time.Time) {
 	case "code", "type", "status", "statuscode", "reason", "errorcode", "errorname", "errortype", "policyname", "limitsource":
 		e.addCode(text)
 		e.modelAPI = e.modelAPI || name == "code" && text == "429"
-	case "error", "errors", "message", "errormessage", "title", "detail", "description", "raw":
+	case "error", "errors", "message", "errormessage", "title", "detail", "description":
 		e.addMessage(text)
 		if !strings.ContainsAny(text, " /#") { // one word: some servers have no other code
 			e.addCode(text)

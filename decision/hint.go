@@ -92,21 +92,21 @@ func largestNumber(lines []string) (largest float64, found bool) {
 var (
 	retryPhrase = pattern(`(?:(?:try again|retry|retrying|resets?|replenished|available(?: again)?) (?:in|after)|wait(?: for)?|break for):? (?:about |at least |~)?((?:\d|one |an? ).{0,60})`)
 	// A time with no zone could be anywhere's.
-	retryInstant = pattern(`(?:(?:try again|retry|resets?) (?:at|after|on)|until):? (\d{4}-\d\d-\d\d)[t ](\d\d:\d\d[\d:.]*) ?(?:z\b|utc|gmt|([+-]\d\d:?\d\d))`)
+	retryInstant = pattern(`(?:(?:try again|retry|resets?) (?:at|after|on)|(?:blocked|limited|banned|wait) until):? (\d{4}-\d\d-\d\d)[t ](\d\d:\d\d[\d:.]*) ?(?:z\b|utc|gmt|([+-]\d\d:?\d\d))`)
 	leadingOne   = pattern(`^(?:one|an?) `)
 	clockSpan    = pattern(`^(\d+):(\d\d):(\d\d)`)
 )
 
 // messageHint reads wording such as "try again in 6.379s" or "retry after 2027-01-01T00:15:00Z".
 func messageHint(message string, now time.Time) hint {
-	if match := retryInstant().FindStringSubmatch(message); match != nil {
-		if m, ok := parseMoment(match[1]+"T"+match[2]+cmp.Or(match[3], "Z"), now); ok {
-			return advised(m, sourceBody)
-		}
-	}
 	if match := retryPhrase().FindStringSubmatch(message); match != nil {
 		if d, ok := parseSpan(inFigures(match[1])); ok && match[1] != "0" {
 			return exactly(d, sourceBody)
+		}
+	}
+	if match := retryInstant().FindStringSubmatch(message); match != nil {
+		if m, ok := parseMoment(match[1]+"T"+match[2]+cmp.Or(match[3], "Z"), now); ok {
+			return advised(m, sourceBody)
 		}
 	}
 	return hint{}

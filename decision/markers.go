@@ -36,7 +36,7 @@ var markers = [...]marker{
 		}},
 	// On another status these may be about the caller's own business, such as a transfer.
 	{cause: Billing, scope: ScopeKey, on: []int{402},
-		phrases: []string{"insufficient credits", "insufficient balance", "its spending cap", "monthly spending"}},
+		phrases: []string{"insufficient credits", "insufficient balance", "its spending cap", "monthly spending cap"}},
 	// X, Google, Salesforce.
 	{cause: Exhausted, scope: ScopeKey, on: []int{403},
 		codes: []string{"UsageCapExceeded", "usage-capped", "dailyLimitExceeded"}, phrases: []string{"totalrequests limit"}},
@@ -49,8 +49,8 @@ var markers = [...]marker{
 	{cause: RateLimited, scope: ScopeKey, minBackoff: time.Minute, on: []int{200, 403},
 		phrases: []string{"secondary rate limit", "abuse detection"}},
 
-	// AWS and Google have one code for a rate and for an amount of resources.
-	{scope: ScopeCall, phrases: []string{"cannot exceed quota for", "storage quota"}},
+	// AWS has one code for a rate and for a count of resources.
+	{scope: ScopeCall, phrases: []string{"cannot exceed quota for"}},
 	// Stripe, Discord and Jira say how far a limit reaches.
 	{scope: ScopeCall, codes: []string{"resource-specific"}},
 	{scope: ScopeKey, codes: []string{
@@ -82,7 +82,7 @@ var markers = [...]marker{
 		},
 		phrases: []string{"rate limit exceeded", "rate limit already exceeded", "too many requests", "quota is exceeded", "out of call volume quota"}},
 	// Meta.
-	{cause: RateLimited, on: []int{400, 403}, phrases: []string{"request limit reached"}},
+	{cause: RateLimited, on: []int{400, 403}, phrases: []string{"application request limit reached", "user request limit reached"}},
 	// Bedrock and Azure show only in their wording that they limit a model.
 	{scope: ScopeModel, phrases: []string{"tokens", "token rate limit", "token quota", "call rate limit"}},
 }

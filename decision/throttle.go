@@ -149,7 +149,8 @@ func (r reading) bestHint(t throttle) hint {
 var (
 	zeroLimit   = pattern(`\blimit:? 0(?:[,;\s]|\.\s)`)
 	requestSize = pattern(`\blimit:? (\d[\d,]*)\b.{0,40}?\brequested:? ~?(\d[\d,]*)`)
-	longPeriod  = pattern(`(?:\bper[ -]|/ ?)(?:day|week|month)\b|\b(?:daily|weekly|monthly|[rt]pd)\b|usage limit (?:has been )?reached`)
+	longPeriod  = pattern(`(?:\bper[ -]|(?:^|\s)\d[\d,]*(?: [a-z]+){0,2} ?/ ?)(?:day|week|month)\b|\b(?:daily|weekly|monthly|[rt]pd)\b|usage limit (?:has been )?reached`)
+	ownQuota    = pattern(`\bexceed(?:s|ed) your\b`)
 	shortPeriod = pattern(`\bper[ -](?:sec|min)|/ ?(?:sec|second|min|minute)\b|\b(?:[rt]pm|concurrent)\b`)
 )
 
@@ -165,18 +166,17 @@ func (r reading) hopeless(t throttle) Cause {
 		return TooLarge
 	case t.hint.given():
 		return t.cause
-	case r.has("DAILY"), r.namesLongQuota(),
+	case r.has("DAILY"), (r.forbidsByQuota() || longPeriod().MatchString(r.message)) && !shortPeriod().MatchString(r.message),
 		r.anyMeter(func(m meter) bool { return m.spent() && m.windowNamed && m.window >= day }):
 		return Exhausted
 	}
 	return t.cause
 }
 
-// namesLongQuota reports whether the error is about an allowance, not a rate. So is
-// a "quota" that is refused as forbidden, as YouTube's and ElevenLabs's are.
-func (r reading) namesLongQuota() bool {
-	forbidden := r.has("quota_exceeded") && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden)
-	return (forbidden || longPeriod().MatchString(r.message)) && !shortPeriod().MatchString(r.message)
+// forbidsByQuota reports whether a quota is given as the reason for a 401 or a 403.
+// That is an allowance, or a count of resources, and seldom a rate.
+func (r reading) forbidsByQuota() bool {
+	return r.has("quota_exceeded") && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden)
 }
 
 // exceedsLimit compares the numbers in "Limit 30000, Requested 36278". The
@@ -201,6 +201,8 @@ func (r reading) reach(t throttle) Scope {
 		return ScopeKey
 	case t.scope != "":
 		return t.scope
+	case t.cause == Exhausted && r.forbidsByQuota() && !ownQuota().MatchString(r.message) && !longPeriod().MatchString(r.message):
+		return ScopeCall // it may count only disks, or one table's updates
 	case r.Status == statusOverloaded, r.modelAPI, r.anyMeter(func(m meter) bool { return m.named }):
 		return ScopeModel
 	}
