@@ -33,13 +33,16 @@ func (b *Budget) remember(reply store.Reply) {
 	until := b.c.now() + trusted
 	for record := range slices.Chunk(reply.Records, 2) {
 		field, text := record[0], record[1]
-		if b.memory.Records[field], b.memory.trustedUntil[field] = text, until; text == "" {
+		b.memory.trustedUntil[field] = until
+		if text == "" {
 			delete(b.memory.Records, field)
+		} else {
+			b.memory.Records[field] = text
 		}
 	}
 }
 
-// targetsToRead picks those whose records a heartbeat reads: those in use, then
+// targetsToRead picks those whose records a heartbeat reads: some in use, then
 // those that have gone unread for longest. The caller holds b.mu.
 func (b *Budget) targetsToRead() []target {
 	active := b.dropIdleLanes()
@@ -47,9 +50,12 @@ func (b *Budget) targetsToRead() []target {
 	if len(b.plans) == 0 {
 		return []target{{}}
 	}
-	due := make(map[target]instant, len(b.plans))
+	due, favoured := make(map[target]instant, len(b.plans)), 0
 	for t, p := range b.plans {
-		if due[t] = -1; !active[t] {
+		if active[t] && favoured < mostTargets/2 {
+			due[t] = -1
+			favoured++
+		} else {
 			due[t] = b.memory.firstToLapse(p)
 		}
 	}

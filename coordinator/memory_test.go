@@ -45,6 +45,23 @@ func TestAnOutageNeverSpendsARemainderThatOthersHaveUsed(t *testing.T) {
 	}
 }
 
+func TestBusyModelsDoNotCrowdAnIdleOneOutOfMemory(t *testing.T) {
+	t.Parallel()
+	onRedis(t, func(t *testing.T, w *world) {
+		b := w.declare(limited("1000 tokens/day per model"))
+		w.take(b, tokensOf("idle", 1))
+		for ; w.now() < 70*sec; time.Sleep(sec) {
+			for i := range 20 {
+				w.take(b, tokensOf(fmt.Sprint(i), 1))
+			}
+		}
+		w.link.down.Store(true)
+		time.Sleep(5 * sec)
+		w.take(b, tokensOf("idle", 500))
+		within(t, "come back in", w.refused(b, tokensOf("idle", 600), coordinator.ErrLimited), sec, 10*sec)
+	})
+}
+
 func TestAnIdleModelsQuotaIsRestoredAfterAResume(t *testing.T) {
 	t.Parallel()
 	onRedis(t, func(t *testing.T, w *world) {

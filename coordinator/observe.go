@@ -105,10 +105,10 @@ func (p *Permit) throttle(v *view, d decision.Decision, response decision.Respon
 	reason := decision.Decide(response, v.policy(longest), decision.Call{Now: time.Now()}).Reason
 	t := &throttle{target: p.key.target, scope: v.stopped(p.key.target, d.Scope)}
 	t.Throttle = store.Throttle{
-		Field: store.PauseField(t.scope), At: p.grant.at, Calls: 1, Cause: string(d.Cause),
+		Field: store.PauseField(t.scope), At: p.grant.at, Calls: 1, Cause: string(d.Cause), Every: millis(probeEvery[d.Cause]),
 		Least: millis(d.MinBackoff), Backoff: v.backoff(0.25 + 0.75*rand.Float64()), Reason: reason, By: p.budget.c.name,
 	}
-	if d.Pause > 0 && (d.Cause != decision.Exhausted || d.Pause > 5*time.Minute) { // a short hint cannot end a spent quota
+	if d.Pause > 0 && (d.Cause != decision.Exhausted || d.Pause > probeEvery[d.Cause]) { // a short hint cannot end a spent quota
 		t.until = p.budget.c.now() + min(d.Pause, longest)
 	}
 	if d.Action == decision.Wait && d.Pause > 0 {

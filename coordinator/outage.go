@@ -19,6 +19,9 @@ var errSilent = errors.New("it does not answer")
 // the others have noticed too, so shares and the whole budget are never spent at once.
 const rejoin = 1200 * time.Millisecond
 
+// outageRetry is the longest that a caller is told to stay away for lack of a share.
+const outageRetry = 10 * time.Second
+
 // An outage is a budget's state while the store is unreachable, when this
 // instance serves its own waiters from its share. Budget.mu guards it.
 type outage struct {
@@ -128,7 +131,7 @@ func (b *Budget) holdupAlone(l *lane, short map[*ration]time.Duration, now insta
 	}
 	for _, r := range b.rationsOf(l.target, now) {
 		if wait := cmp.Or(short[r], r.wait(cost.Of(r.unit), reserves[l.rank], now)); wait > 0 {
-			short[r], h.retry = wait, max(h.retry, now+wait)
+			short[r], h.retry = wait, max(h.retry, now+min(wait, outageRetry))
 		}
 	}
 	if h.retry == now {

@@ -100,7 +100,8 @@ func (p *Permit) settle(actual store.Cost, succeeded bool) <-chan struct{} {
 	if b.outage != nil {
 		b.outage.serveIn(0)
 		if g.alone != nil {
-			if b.settleAlone(p, change); succeeded {
+			b.settleAlone(p, change)
+			if succeeded {
 				b.succeedAlone(p.key.target)
 			}
 			return nil

@@ -115,7 +115,8 @@ func (b *Budget) takeBeat() *store.Beat {
 			beat.Flows[l.flow] += l.live
 		}
 	}
-	if p.interval = p.busy(len(b.held) > 0); p.granted == 0 && len(b.held) == 0 {
+	p.interval = p.busy(len(b.held) > 0)
+	if p.granted == 0 && len(b.held) == 0 {
 		// However many budgets an idle instance has, it makes under one call a second.
 		p.interval = max(idleBeat, p.interval, 2*time.Second*time.Duration(b.c.size.Load()))
 	}

@@ -19,12 +19,8 @@ type throttle struct {
 	err    error // of sending it; set before done is closed
 }
 
-// firstProbe is the soonest that spent credit, or a spent quota, is tried again.
-const firstProbe = time.Minute
-
-func isSpent(cause decision.Cause) bool {
-	return cause == decision.Billing || cause == decision.Exhausted
-}
+// probeEvery is how often a stop is tested, for the causes that waiting does not mend.
+var probeEvery = map[decision.Cause]time.Duration{decision.Billing: time.Minute, decision.Exhausted: 5 * time.Minute}
 
 // An ownPause is what this instance makes of its refusals until the store hears
 // of them, which in an outage can take long.
@@ -40,8 +36,8 @@ func (p ownPause) after(t *throttle, now instant) ownPause {
 		p.backoff, p.spent = min(max(2*p.backoff, duration(t.Backoff.First)), duration(t.Backoff.Most)), false
 	}
 	wait := max(p.backoff, duration(t.Least))
-	if isSpent(decision.Cause(t.Cause)) {
-		p.spent, wait = true, firstProbe
+	if t.Every > 0 {
+		p.spent, wait = true, duration(t.Every)
 	}
 	p.until, p.reason = max(p.until, cmp.Or(t.until, now+wait)), t.Reason
 	return p
@@ -65,7 +61,8 @@ func (b *Budget) addThrottle(t *throttle, now instant) *throttle {
 		b.pending.paused = map[string]ownPause{}
 	}
 	own := b.pending.paused[t.Field].after(t, now)
-	if b.pending.paused[t.Field] = own; b.outage != nil {
+	b.pending.paused[t.Field] = own
+	if b.outage != nil {
 		t.until = cmp.Or(t.until, own.until) // by the time that the store hears of it, it may be over
 	}
 	for _, queued := range b.pending.throttles {

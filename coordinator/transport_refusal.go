@@ -58,8 +58,8 @@ func refusalKindOf(err error) *refusalKind {
 // throttled is the error of a call that ends in the upstream's refusal.
 func (b *Budget) throttled(d decision.Decision) error {
 	kind, after := ErrThrottled, max(d.Delay, d.RetryAfter, d.Pause, d.MinBackoff)
-	if isSpent(d.Cause) {
-		kind, after = errors.Join(ErrThrottled, ErrExhausted), max(after, firstProbe)
+	if every := probeEvery[d.Cause]; every > 0 && d.Scope != decision.ScopeCall {
+		kind, after = errors.Join(ErrThrottled, ErrExhausted), max(after, every)
 	}
 	return b.refuse(kind, cmp.Or(after, max(time.Second, b.view.Load().DefaultDelay)), strings.TrimSuffix(d.Reason, "."))
 }

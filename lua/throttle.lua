@@ -1,9 +1,10 @@
 -- Records that the upstream refused a call, and pauses its scope for the fleet.
 --
 -- call:   one plan, field (of the pause), at (when the call was granted, if it
---         was), calls (how many such refusals), cause, wait (the server's, or 0)
---         and the latest that it can end, least (the wait to keep without one),
---         backoff { first, most, jitter }, reason and by.
+--         was), calls (how many such refusals), cause, every (how often to probe,
+--         if it is a stop), wait (the server's, or 0) and the latest that it can
+--         end, least (the wait to keep without one), backoff { first, most,
+--         jitter }, reason and by.
 -- answer: ends, kind, and fresh: whether this was a new strike.
 
 --- include once
@@ -16,9 +17,6 @@ local MINUTE, DAY = 60000, 86400000
 
 -- This many strikes with no success between them open the breaker.
 local STRIKES, COOLDOWN = 5, 10000
-
--- How often to test a stop for which the server gave no end.
-local PROBE_EVERY = { billing = MINUTE, exhausted = 5 * MINUTE }
 
 -- Narrows down the upstream's rate from two throttles. A deep bucket saves up
 -- through pauses, so the average that it accepted between them is its rate. It is
@@ -89,7 +87,7 @@ return once(function()
   local pause = state.get(call.field) or { since = 0, ends = 0, strikes = 0 }
   -- Calls that were already in flight when the pause began are the same strike.
   local fresh = call.at and call.at > pause.since or not call.at and now >= pause.ends
-  local wait, every = call.wait, PROBE_EVERY[call.cause]
+  local wait, every = call.wait, call.every
   if fresh then
     pause.strikes = pause.strikes + 1
     wait = wait > 0 and wait or every or math.max(call.least, pauses.backoff(pause, call.backoff))

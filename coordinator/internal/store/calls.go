@@ -120,6 +120,7 @@ type Throttle struct {
 	At      int64   `json:"at,omitempty"`
 	Calls   int     `json:"calls"`
 	Cause   string  `json:"cause"`
+	Every   int64   `json:"every,omitempty"`
 	Wait    int64   `json:"wait"`
 	Latest  int64   `json:"latest"`
 	Least   int64   `json:"least"`
