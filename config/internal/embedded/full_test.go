@@ -4,12 +4,16 @@ package embedded
 
 import (
 	"errors"
+	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 )
+
+const aloneVariable = "EMBEDDED_TEST_ALONE"
 
 // withFullDisk runs f while no file can be written past its first kilobyte.
 func withFullDisk(t *testing.T, f func()) {
@@ -21,6 +25,15 @@ func withFullDisk(t *testing.T, f func()) {
 }
 
 func TestFullDiskKeepsTheLastGoodState(t *testing.T) {
+	// The limit binds a whole process, and in this one `go test` keeps a log file of its own.
+	if os.Getenv(aloneVariable) == "" {
+		cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), aloneVariable+"=1")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
 	for name, size := range map[string]int{"append": 2000, "rewrite": 2 * minRoom} {
 		t.Run(name, func(t *testing.T) {
 			ctx, dir, text := t.Context(), t.TempDir(), strings.Repeat("x", size)
