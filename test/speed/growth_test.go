@@ -136,7 +136,7 @@ func idle(b *testing.B, instances, budgets int) {
 	for _, budget := range fleet(b, server.Addr, instances, budgets, roomy...) {
 		check(b, acquire(b.Context(), budget, equal, false)(0, 0))
 	}
-	time.Sleep(watch / 2)
+	time.Sleep(watch + time.Second) // two more heartbeats report that use, and then that it has ended
 	check(b, rdb.ConfigResetStat(b.Context()).Err())
 	time.Sleep(watch)
 	each := watch.Seconds() * float64(instances)
